@@ -1,0 +1,69 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+func (s *Sandbox) startAPIServer() error {
+	launcher, err := s.workspace.launcher(apiServerName, s.binaries.apiServer)
+	if err != nil {
+		return err
+	}
+	s.plane.APIServer = &envtest.APIServer{
+		Path:         launcher,
+		CertDir:      s.workspace.path("certs"),
+		EtcdURL:      s.plane.Etcd.URL,
+		StartTimeout: startTimeout,
+		StopTimeout:  startTimeout,
+	}
+	s.plane.APIServer.Configure().
+		Set("bind-address", "127.0.0.1").
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none") // it refuses a loopback address
+	return s.runAPIServer()
+}
+
+func (s *Sandbox) runAPIServer() error {
+	if err := s.plane.APIServer.Start(); err != nil {
+		return s.workspace.startError(apiServerName, err)
+	}
+	return nil
+}
+
+// awaitAPIServer goes further than envtest, which asks only for /healthz.
+func (s *Sandbox) awaitAPIServer(ctx context.Context) error {
+	err := awaitPaths(ctx, s.Config, "/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
+	if err != nil {
+		return s.workspace.startError(apiServerName, err)
+	}
+	return nil
+}
+
+// RestartAPIServer kills kube-apiserver and waits until a new one is ready, with
+// the same address, certificates and etcd. If ctx ends first, the whole sandbox
+// may be dead; [Sandbox.Stop] must still be called.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return errStopped
+	}
+	return s.killOnCancel(ctx, func() error {
+		if err := s.plane.APIServer.Stop(); err != nil {
+			return fmt.Errorf("stop %s: %w", apiServerName, err)
+		}
+		// While the port is free, an outgoing connection can borrow it.
+		err := s.runAPIServer()
+		for attempt := 1; errors.Is(err, errPortTaken) && attempt < startAttempts; attempt++ {
+			err = s.runAPIServer()
+		}
+		if err != nil {
+			return err
+		}
+		return s.awaitAPIServer(ctx)
+	})
+}

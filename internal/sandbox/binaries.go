@@ -1,0 +1,79 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+const (
+	etcdName              = "etcd"
+	apiServerName         = "kube-apiserver"
+	controllerManagerName = "kube-controller-manager"
+	kubectlName           = "kubectl"
+)
+
+// binaries holds absolute paths. The last two are optional and may be empty.
+type binaries struct {
+	etcd, apiServer            string
+	controllerManager, kubectl string
+}
+
+// findBinaries looks in KUBEBUILDER_ASSETS, or else in the cache, which it
+// fills if need be. A non-empty etcd replaces the etcd found there.
+func findBinaries(ctx context.Context, etcd string, progress io.Writer) (binaries, error) {
+	if etcd != "" {
+		path := executable(etcd)
+		if path == "" {
+			return binaries{}, fmt.Errorf("the etcd binary %s is missing or not executable", etcd)
+		}
+		etcd = path
+	}
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		found, err := binariesIn(dir, etcd)
+		if err != nil {
+			// Falling back would quietly run another version than the one asked for.
+			return binaries{}, fmt.Errorf("KUBEBUILDER_ASSETS: %w; install etcd and kube-apiserver there, or unset the variable to have them fetched", err)
+		}
+		return found, nil
+	}
+	dir, err := cachedBinaries(ctx, progress)
+	if err != nil {
+		return binaries{}, err
+	}
+	return binariesIn(dir, etcd)
+}
+
+func binariesIn(dir, etcd string) (binaries, error) {
+	found := binaries{
+		etcd:              etcd,
+		apiServer:         executable(filepath.Join(dir, apiServerName)),
+		controllerManager: executable(filepath.Join(dir, controllerManagerName)),
+		kubectl:           executable(filepath.Join(dir, kubectlName)),
+	}
+	if found.etcd == "" {
+		found.etcd = executable(filepath.Join(dir, etcdName))
+	}
+	switch "" {
+	case found.etcd:
+		return binaries{}, fmt.Errorf("%s has no executable %s", dir, etcdName)
+	case found.apiServer:
+		return binaries{}, fmt.Errorf("%s has no executable %s", dir, apiServerName)
+	}
+	return found, nil
+}
+
+// executable returns path made absolute, or "" if it is not a program.
+func executable(path string) string {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return ""
+	}
+	if _, err := exec.LookPath(path); err != nil {
+		return ""
+	}
+	return path
+}

@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+func (s *Sandbox) startEtcd(ctx context.Context) error {
+	launcher, err := s.workspace.launcher(etcdName, s.binaries.etcd)
+	if err != nil {
+		return err
+	}
+	etcd := &envtest.Etcd{Path: launcher, DataDir: s.workspace.path("data"), StartTimeout: startTimeout}
+	// Some versions have this flag but leave it out of their help text, so try it.
+	probe := exec.CommandContext(ctx, s.binaries.etcd, "--unsafe-no-fsync", "--version")
+	probe.Env = []string{"ETCD_UNSUPPORTED_ARCH=arm64"}
+	if probe.Run() == nil {
+		etcd.Configure().Enable("unsafe-no-fsync")
+	}
+	s.plane.Etcd = etcd
+	if err := etcd.Start(); err != nil {
+		return s.workspace.startError(etcdName, err)
+	}
+	return nil
+}
+
+// CompactEtcd discards etcd's history up to its current revision. Reads at an
+// older resource version then fail with 410 Gone, unless the API server's watch
+// cache can answer them; [Sandbox.RestartAPIServer] empties that cache.
+func (s *Sandbox) CompactEtcd(ctx context.Context) error {
+	var status struct {
+		Header struct {
+			Revision string `json:"revision"`
+		} `json:"header"`
+	}
+	reply, err := s.callEtcd(ctx, "maintenance/status", []byte("{}"))
+	if err == nil {
+		err = json.Unmarshal(reply, &status)
+	}
+	if err != nil {
+		return fmt.Errorf("read etcd's revision: %w", err)
+	}
+	_, err = s.callEtcd(ctx, "kv/compaction", fmt.Appendf(nil, `{"revision":%q,"physical":true}`, status.Header.Revision))
+	if err != nil && !strings.Contains(err.Error(), "has been compacted") {
+		return fmt.Errorf("compact etcd: %w", err)
+	}
+	return nil
+}
+
+// callEtcd uses etcd's JSON gateway, which spares us its gRPC client.
+func (s *Sandbox) callEtcd(ctx context.Context, method string, body []byte) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.plane.Etcd.URL.JoinPath("v3", method).String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Close = true
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	reply, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", resp.Status, reply)
+	}
+	return reply, err
+}
