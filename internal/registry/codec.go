@@ -1,0 +1,81 @@
+package registry
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/internal/jsondoc"
+)
+
+// Codec converts between JSON and pointers to the user's type T.
+type Codec struct{ Type reflect.Type }
+
+// CodecFor returns the Codec of T.
+func CodecFor[T any]() *Codec { return &Codec{reflect.TypeFor[T]()} }
+
+func (c *Codec) validate() error {
+	if c.Type.Kind() != reflect.Struct {
+		return fmt.Errorf("%s is not a struct: use a struct type (not a pointer) or unstructured.Unstructured", c.Type)
+	}
+	return nil
+}
+
+// Decode returns a new *T. Its error names the field that does not fit.
+func (c *Codec) Decode(text string) (any, error) {
+	decoded, err := c.decode(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s does not fit %s: %w", c.culprit(jsondoc.Parse(text)), c.Type, err)
+	}
+	return decoded, nil
+}
+
+func (c *Codec) decode(text string) (decoded any, err error) {
+	defer Recover("UnmarshalJSON", &err)
+	decoded = reflect.New(c.Type).Interface()
+	return decoded, json.Unmarshal([]byte(text), decoded)
+}
+
+// culprit finds the field by trying each alone, since the errors of types that
+// decode themselves, such as Quantity, do not say where they happened.
+func (c *Codec) culprit(doc jsondoc.Doc) string {
+	fails := func(path fieldpath.Path, value any) bool {
+		alone := jsondoc.Doc{"apiVersion": doc["apiVersion"], "kind": doc["kind"]}
+		path.Set(alone, value)
+		_, err := c.decode(jsondoc.Text(alone))
+		return err != nil
+	}
+	var path fieldpath.Path
+	for fields := doc; fields != nil; {
+		keys := slices.Sorted(maps.Keys(fields))
+		at := slices.IndexFunc(keys, func(key string) bool { return fails(path.Child(key), fields[key]) })
+		if at < 0 {
+			break
+		}
+		if path, fields = path.Child(keys[at]), jsondoc.Child(fields, keys[at]); fails(path, jsondoc.Doc{}) {
+			break
+		}
+	}
+	if len(path) == 0 {
+		return "the object"
+	}
+	return "field " + path.String()
+}
+
+// Encode converts a *T to a document.
+func (c *Codec) Encode(decoded any) (doc jsondoc.Doc, err error) {
+	defer Recover("MarshalJSON", &err)
+	return jsondoc.From(decoded)
+}
+
+// Overwrite replaces the value of a *T by a document's.
+func (c *Codec) Overwrite(target any, doc jsondoc.Doc) error {
+	decoded, err := c.Decode(jsondoc.Text(doc))
+	if err == nil {
+		reflect.ValueOf(target).Elem().Set(reflect.ValueOf(decoded).Elem())
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package registry
+
+import (
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+// PermanentError is a failure that retrying will not mend.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// DelayError is a failure with its own delay before the next attempt.
+type DelayError struct {
+	Delay time.Duration
+	Err   error
+}
+
+func (e *DelayError) Error() string { return e.Err.Error() }
+func (e *DelayError) Unwrap() error { return e.Err }
+
+// WaitError says that a handler is not done yet, and has not failed.
+type WaitError struct {
+	Delay   time.Duration
+	Message string
+}
+
+func (e *WaitError) Error() string { return e.Message }
+
+// PanicError is a recovered panic in the user's code.
+type PanicError struct {
+	Message string
+	Stack   string
+}
+
+func (e *PanicError) Error() string { return e.Message }
+
+// Recover, when deferred, turns a panic in what into a PanicError.
+func Recover(what string, err *error) {
+	if value := recover(); value != nil {
+		*err = &PanicError{Message: fmt.Sprintf("%s panicked: %v", what, value), Stack: string(debug.Stack())}
+	}
+}

@@ -1,0 +1,142 @@
+package registry
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/timer"
+)
+
+// Cause is why a handler is called, or a set of such reasons.
+type Cause uint16
+
+// The causes.
+const (
+	Create Cause = 1 << iota
+	Update
+	Delete
+	Timer
+	Event
+	Resume
+	Sync
+	Daemon
+	Validate
+	Mutate
+	Index
+
+	// Retried are the causes whose failures are retried.
+	Retried = Create | Update | Delete | Timer | Resume | Sync | Daemon
+	// Called are the causes that the engine calls on watched objects.
+	Called = Retried | Event
+	// Admission are the causes that the API server calls.
+	Admission = Validate | Mutate
+)
+
+var causeNames = []string{"create", "update", "delete", "timer", "event", "resume", "sync", "daemon", "validate", "mutate", "index"}
+
+// String names the causes. The names are stored in ledgers.
+func (c Cause) String() string {
+	var found []string
+	for bit, name := range causeNames {
+		if c == 1<<bit {
+			return name
+		}
+		if c&(1<<bit) != 0 {
+			found = append(found, name)
+		}
+	}
+	return strings.Join(found, ", ")
+}
+
+// Handler is one registered function with its options.
+type Handler struct {
+	ID     string
+	Cause  Cause
+	Source Source
+	Codec  *Codec
+	Func   func(context.Context, *Call) (any, error)
+
+	Filter Filter
+	// Fields narrows an update handler to some paths.
+	Fields []fieldpath.Path
+	// FirstValue adds a call for the value that Fields has at creation.
+	FirstValue  bool
+	Transitions []Transition
+	Schedule    timer.Schedule
+
+	After    []string
+	Formerly []string
+
+	FirstDelay, MaxDelay time.Duration
+	// MaxAttempts and RetryFor are zero for no limit.
+	MaxAttempts int
+	RetryFor    time.Duration
+	Timeout     time.Duration
+	BestEffort  bool
+	GiveUp      func(context.Context, *Call, error)
+	NoFinalizer bool
+	// StopTimeout is how long delete handlers wait for a daemon to end.
+	StopTimeout time.Duration
+
+	// ResultPath is relative to status; empty is the root.
+	ResultPath fieldpath.Path
+	// ResultPlaced is set if the user chose ResultPath.
+	ResultPlaced bool
+
+	Limits   Limits
+	Children []*Child
+	Related  []*Related
+}
+
+// Limits hold calls back for the sake of something outside the cluster.
+type Limits struct {
+	// Concurrency and Calls are zero for no limit.
+	Concurrency int
+	Calls       int
+	Per         time.Duration
+	// TurnKey names what a call needs to itself, or is nil.
+	TurnKey func(decoded any) string
+}
+
+// Transition is a condition on one side of a change to a field.
+type Transition struct {
+	Path fieldpath.Path
+	// OnOld tests the baseline rather than the current state.
+	OnOld bool
+	Want  Wanted
+}
+
+// HoldsFinalizer reports whether the handler keeps an object from going away.
+func (h *Handler) HoldsFinalizer() bool { return h.Cause == Delete && !h.NoFinalizer }
+
+// NewHandler makes a handler of this scope from the defaults and options. It
+// notes any mistakes, and adds the handler to no list.
+func (s *Scope) NewHandler(source Source, cause Cause, id string, options []Option) *Handler {
+	h := &Handler{
+		ID: id, Cause: cause, Source: source, Codec: s.Codec, ResultPath: fieldpath.Path{id},
+		FirstDelay: time.Second, MaxDelay: 5 * time.Minute, Timeout: 10 * time.Minute, StopTimeout: 30 * time.Second,
+	}
+	for _, option := range s.defaults {
+		if option.Fits&cause != 0 {
+			_ = option.OnHandler(h) // For has reported it
+		}
+	}
+	for _, option := range options {
+		if err := option.applyTo(h); err != nil {
+			s.Registry.Mistake(source, "handler %q: %s: %w", id, option.Name, err)
+		}
+	}
+	return h
+}
+
+// Add registers a handler. fn is nil if the user's function is.
+func (s *Scope) Add(source Source, cause Cause, id string, fn func(context.Context, *Call) (any, error), options []Option) *Handler {
+	h := s.NewHandler(source, cause, id, options)
+	if h.Func = fn; fn == nil {
+		s.Registry.Mistake(source, "handler %q: its function is nil", id)
+	}
+	s.Kind.Handlers = append(s.Kind.Handlers, h)
+	return h
+}

@@ -1,0 +1,110 @@
+package registry
+
+import (
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gopf-dev/gopf/internal/fieldpath"
+)
+
+// Kind is everything registered for one version of a kind, by any number of
+// calls to For. Its handlers share one ledger and take turns on an object.
+type Kind struct {
+	GVK    schema.GroupVersionKind
+	Source Source
+	// Codec is that of the first call to For.
+	Codec    *Codec
+	Handlers []*Handler
+	Indexes  []Indexer
+
+	Guest bool
+	// Selector is nil if the API server sends every object.
+	Selector  labels.Selector
+	Sensitive []fieldpath.Path
+	Unmatched Unmatched
+}
+
+// Unmatched says what becomes of an object that no handler matches any more.
+type Unmatched int
+
+// The choices for Unmatched.
+const (
+	Hold Unmatched = iota
+	Release
+	CleanUpAndRelease
+)
+
+// Indexer is fed every version of every object of a kind.
+type Indexer interface {
+	// Put replaces what an object contributes.
+	Put(key types.NamespacedName, subject Subject) error
+	Remove(key types.NamespacedName)
+	Reset()
+}
+
+// IsWatched reports whether the kind needs a watch.
+func (k *Kind) IsWatched() bool { return len(k.Handlers) > 0 || len(k.Indexes) > 0 }
+
+// Has reports whether the kind has a handler for any of the causes.
+func (k *Kind) Has(causes Cause) bool {
+	return slices.ContainsFunc(k.Handlers, func(h *Handler) bool { return h.Cause&causes != 0 })
+}
+
+// Handler finds a handler by its id, or returns nil.
+func (k *Kind) Handler(id string) *Handler {
+	for _, h := range k.Handlers {
+		if h.ID == id {
+			return h
+		}
+	}
+	return nil
+}
+
+// WatchedPaths are all the paths that the kind's handlers name.
+func (k *Kind) WatchedPaths() []fieldpath.Path {
+	var paths []fieldpath.Path
+	for _, h := range k.Handlers {
+		paths = append(paths, h.Fields...)
+	}
+	return paths
+}
+
+// Scope is one call to For: a kind, a Go type and default options.
+type Scope struct {
+	Registry *Registry
+	Kind     *Kind
+	Codec    *Codec
+	defaults []Option
+}
+
+var kindName = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
+
+// For opens a Scope.
+func (r *Registry) For(source Source, apiVersion, kind string, codec *Codec, options []Option) *Scope {
+	version, err := schema.ParseGroupVersion(apiVersion)
+	if err != nil || version.Version == "" {
+		r.Mistake(source, "%q is not an apiVersion: write it as in a manifest, such as \"v1\" or \"example.com/v1\"", apiVersion)
+	}
+	if !kindName.MatchString(kind) {
+		r.Mistake(source, "%q is not a kind: write it as in a manifest, such as \"ConfigMap\"", kind)
+	}
+	if err := codec.validate(); err != nil {
+		r.Mistake(source, "%w", err)
+	}
+	gvk := version.WithKind(kind)
+	at := slices.IndexFunc(r.Kinds, func(k *Kind) bool { return k.GVK == gvk })
+	if at < 0 {
+		at, r.Kinds = len(r.Kinds), append(r.Kinds, &Kind{GVK: gvk, Source: source, Codec: codec})
+	}
+	scope := &Scope{Registry: r, Kind: r.Kinds[at], Codec: codec}
+	for _, option := range options {
+		if err := scope.addDefault(option); err != nil {
+			r.Mistake(source, "%s: %s: %w", kind, option.Name, err)
+		}
+	}
+	return scope
+}

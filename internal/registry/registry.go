@@ -1,0 +1,76 @@
+// Package registry holds what a program has registered, free of type parameters,
+// and is the contract between package handler and the engine.
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Registry collects one operator's registrations and the mistakes in them.
+type Registry struct {
+	Kinds []*Kind
+
+	mistakes []error
+	reader   atomic.Pointer[Reader]
+}
+
+// Reader fetches one object's JSON from the API server.
+type Reader func(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (string, error)
+
+// Holder is something that handlers can be registered with.
+type Holder interface{ registry() *Registry }
+
+// Handle makes the struct that embeds it a Holder, without exporting a method.
+type Handle struct{ held Registry }
+
+func (h *Handle) registry() *Registry { return &h.held }
+
+// Of returns a Holder's registry.
+func Of(holder Holder) *Registry { return holder.registry() }
+
+// Source is the file and line of a registration.
+type Source string
+
+// Caller is the Source of the call to the function that calls Caller.
+func Caller() Source {
+	_, file, line, _ := runtime.Caller(2)
+	return Source(fmt.Sprintf("%s:%d", filepath.Base(file), line))
+}
+
+// Mistake notes a problem, for Validate to report.
+func (r *Registry) Mistake(source Source, format string, args ...any) {
+	r.mistakes = append(r.mistakes, mistake(source, format, args...))
+}
+
+func mistake(source Source, format string, args ...any) error {
+	return fmt.Errorf("%s: %w", source, fmt.Errorf(format, args...))
+}
+
+// Watched returns the kinds that have a handler or an index.
+func (r *Registry) Watched() []*Kind {
+	return slices.DeleteFunc(slices.Clone(r.Kinds), func(k *Kind) bool { return !k.IsWatched() })
+}
+
+// Connect sets the Reader for as long as the operator runs. It reports false if
+// the operator is running already.
+func (r *Registry) Connect(reader Reader) (disconnect func(), ok bool) {
+	return func() { r.reader.Store(nil) }, r.reader.CompareAndSwap(nil, &reader)
+}
+
+// Read fetches one object through the running operator.
+func (r *Registry) Read(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (string, error) {
+	reader := r.reader.Load()
+	if reader == nil {
+		return "", errors.New("the operator is not running: call Get from a handler, or after Run has started")
+	}
+	return (*reader)(ctx, kind, key)
+}
