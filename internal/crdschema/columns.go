@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -27,15 +26,14 @@ var specialInJSONPath = regexp.MustCompile(`[^\pL\pN_/-]`)
 // printerColumns returns the user's columns, then the standard ones.
 func printerColumns(schema *props, columns []Column) ([]printerColumn, error) {
 	var all []printerColumn
-	taken := func(name string) bool {
-		return slices.ContainsFunc(all, func(c printerColumn) bool { return strings.EqualFold(c.Name, name) })
-	}
+	taken := map[string]bool{}
 	var problems []error
 	for _, column := range columns {
 		printer, err := column.printer(schema)
-		if err == nil && taken(column.Name) {
-			err = errors.New("the name is used twice: rename one")
+		if taken[strings.ToLower(column.Name)] {
+			err = errors.Join(err, errors.New("the name is used twice: rename one"))
 		}
+		taken[strings.ToLower(column.Name)] = true
 		if err != nil {
 			problems = append(problems, fmt.Errorf("column %q: %w", column.Name, err))
 		}
@@ -46,7 +44,7 @@ func printerColumns(schema *props, columns []Column) ([]printerColumn, error) {
 		{Name: "Reason", Type: "string", JSONPath: `.status.conditions[?(@.type=="Ready")].reason`},
 		{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"},
 	} {
-		if !taken(standard.Name) {
+		if !taken[strings.ToLower(standard.Name)] {
 			all = append(all, standard)
 		}
 	}

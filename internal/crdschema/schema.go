@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/gopf-dev/gopf/internal/fieldpath"
 )
 
 type props = apiextensionsv1.JSONSchemaProps
@@ -33,7 +35,7 @@ func Schema(t reflect.Type) (*apiextensionsv1.JSONSchemaProps, error) {
 		at.goPath = "struct"
 	}
 	root := w.structNode(t, at)
-	w.completeStatus(&root.props, at)
+	w.completeStatus(&root, at)
 	if len(w.problems) > 0 {
 		return nil, errors.Join(w.problems...)
 	}
@@ -46,10 +48,13 @@ func isMetadata(f jsonField) bool {
 }
 
 // completeStatus makes room for what the operator itself writes.
-func (w *walker) completeStatus(root *props, at place) {
+func (w *walker) completeStatus(root *node, at place) {
 	at = at.field("Status")
 	if slices.Contains(root.Required, "status") {
 		w.reportf(at, "the status cannot be required, as objects are created without one: remove the required tag")
+	}
+	if slices.ContainsFunc(root.immutable, fieldpath.Path{"status"}.Within) {
+		w.reportf(at, "the status cannot be immutable, as the operator keeps writing it: move the tag to its fields")
 	}
 	status := root.Properties["status"]
 	if status.Type != "" && status.Type != "object" || status.AdditionalProperties != nil || status.XIntOrString {
