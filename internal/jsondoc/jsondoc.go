@@ -107,3 +107,21 @@ func ParseValue(text string) any {
 	}
 	return Parse(`{"v":` + text + "}")["v"]
 }
+
+// Copy returns a document that shares no object with doc. Lists are shared.
+func Copy(doc Doc) Doc {
+	copied := make(Doc, len(doc))
+	for key, value := range doc {
+		if nested, isObject := value.(Doc); isObject {
+			value = Copy(nested)
+		}
+		copied[key] = value
+	}
+	return copied
+}
+
+// Encode is the JSON of any Go value.
+func Encode(value any) (string, error) {
+	data, err := json.Marshal(value)
+	return string(data), err
+}

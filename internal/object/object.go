@@ -236,6 +236,11 @@ func Precedes(a, b string) bool {
 	return err == nil && order < 0
 }
 
+// Patched returns the object as a merge patch would leave it.
+func (o *Object) Patched(patch jsondoc.Doc) *Object {
+	return index(jsondoc.Text(jsondoc.Merge(o.Doc(), patch)))
+}
+
 // WithStatus returns the object as it will be once status is stored.
 func (o *Object) WithStatus(status jsondoc.Doc) *Object {
 	doc := o.Doc()

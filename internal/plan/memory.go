@@ -17,6 +17,8 @@ import (
 type Memory struct {
 	// Resumed is set if the object had been created before this process took it up.
 	Resumed bool
+	// Inherited is set if it merely existed by then.
+	Inherited bool
 
 	since, lastChange ledger.Moment
 	essence           uint64
@@ -39,6 +41,9 @@ type Slot struct {
 var seed = maphash.MakeSeed()
 
 func essenceID(state snapshot.State) uint64 { return maphash.String(seed, state.Essence) }
+
+// Started reports whether the object has been observed.
+func (m *Memory) Started() bool { return m.since != 0 }
 
 // Observe notes the object's current state, for timers that wait for idleness.
 func (m *Memory) Observe(state snapshot.State, now time.Time) {

@@ -28,7 +28,6 @@ type Object struct {
 	HasFinalizer bool
 	// Copied is set if the object carries another object's ledger.
 	Copied bool
-	Paused bool
 	// Nudge is the value of the retry annotation.
 	Nudge string
 }
@@ -98,19 +97,13 @@ type Plan struct {
 func Make(in Input) Plan {
 	p := planner{Input: in, standings: make([]Standing, len(in.Kind.Handlers))}
 	p.Ledger = in.Ledger.Clone()
-	for i, h := range in.Kind.Handlers {
-		p.standings[i] = Standing{Handler: h, Record: p.record(h), Phase: Dormant}
-	}
-	if in.Object.Paused {
-		return Plan{Ledger: p.Ledger, Standings: p.standings}
-	}
 	p.openLedger()
 	ending := in.Object.Deleting || p.Ledger != nil && p.Ledger.Leaving
 	for i, h := range in.Kind.Handlers {
 		if ending == (h.Cause == registry.Delete) && h.Cause != registry.Event {
 			p.standings[i] = p.stand(i, h)
 		} else {
-			p.standings[i].Record = p.record(h)
+			p.standings[i] = Standing{Handler: h, Record: p.record(h), Phase: Dormant}
 		}
 	}
 	p.block()

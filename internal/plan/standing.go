@@ -70,7 +70,7 @@ func (p *planner) begin(s *Standing, slot Slot) {
 	case registry.Daemon:
 		s.Why = "it is not running"
 	case registry.Resume:
-		if p.Memory.Resumed {
+		if p.Memory.Resumed || p.Memory.Inherited && !p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Create }) {
 			s.Why = "the operator started"
 		}
 	case registry.Sync:

@@ -24,3 +24,9 @@ type Family interface {
 	Apply(ctx context.Context, child client.Object) error
 	Ensure(ctx context.Context, child client.Object) error
 }
+
+// ChildCleanupID is the id of the delete handler that removes the children which
+// no owner reference can tie to their parent. It is stored in ledgers.
+const ChildCleanupID = "gopf-children"
+
+func (k *Kind) addChildCleanup() {}

@@ -20,6 +20,9 @@ type Kind struct {
 	Codec    *Codec
 	Handlers []*Handler
 	Indexes  []Indexer
+	Webhooks Webhooks
+	// Definition is nil unless the operator defines the kind's CRD.
+	Definition *Definition
 
 	Guest bool
 	// Selector is nil if the API server sends every object.

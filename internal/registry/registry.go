@@ -18,6 +18,7 @@ import (
 // Registry collects one operator's registrations and the mistakes in them.
 type Registry struct {
 	Kinds []*Kind
+	Hooks []*Hook
 
 	mistakes []error
 	reader   atomic.Pointer[Reader]

@@ -27,8 +27,12 @@ func (r *Registry) Validate() error {
 					kind.GVK.Kind, kind.GVK.Version, earlier.GVK.Version, earlier.Source))
 			}
 		}
+		kind.addChildCleanup()
 		taken := map[string]*Handler{}
 		for _, h := range kind.Handlers {
+			if h.ID == ChildCleanupID && h.Source == "" {
+				continue
+			}
 			for _, err := range slices.Concat(claimIDs(taken, h), kind.checkAfter(h)) {
 				mistakes = append(mistakes, mistake(h.Source, "handler %q: %w", h.ID, err))
 			}

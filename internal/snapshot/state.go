@@ -7,8 +7,11 @@ import (
 	"encoding/base64"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/names"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/status"
 )
@@ -121,6 +124,11 @@ func (s State) Watching(current State, salt Salt) State {
 
 // Salt keeps digests from being compared across objects or looked up in a table.
 type Salt string
+
+// SaltOf is the Salt of one operator for one object.
+func SaltOf(operator names.Operator, uid types.UID) Salt {
+	return Salt(string(operator) + "/" + string(uid))
+}
 
 // Hash is a short salted digest of text.
 func (salt Salt) Hash(text string) string {

@@ -1,0 +1,4 @@
+package cli
+
+// webhookFlags adds the flags of the webhook server.
+func (in *invocation) webhookFlags() {}

@@ -1,0 +1,107 @@
+// Package kube reads and patches objects as JSON text, so that nothing is decoded
+// that need not be, and words the API server's refusals with their fixes.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+)
+
+// requestTimeout bounds one request, so that a dead connection holds no worker for long.
+const requestTimeout = 30 * time.Second
+
+// Cluster is a connection to one API server.
+type Cluster struct {
+	rest         *rest.RESTClient
+	fieldManager string
+}
+
+// Connect makes a Cluster. It sends nothing yet.
+func Connect(config *rest.Config, httpClient *http.Client, fieldManager string) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType, config.AcceptContentTypes = "application/json", "application/json"
+	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	config.GroupVersion = &schema.GroupVersion{Version: "v1"}
+	// The writer reports pruned fields once, with the fix, rather than on every write.
+	config.WarningHandler, config.WarningHandlerWithContext = nil, rest.NoWarnings{}
+	if config.QPS == 0 && config.RateLimiter == nil {
+		config.QPS = -1
+	}
+	// A timeout for whole requests would cut every watch.
+	streaming := *httpClient
+	streaming.Timeout = 0
+	client, err := rest.RESTClientForConfigAndClient(config, &streaming)
+	return &Cluster{rest: client, fieldManager: fieldManager}, err
+}
+
+// Ping checks that the server answers and accepts our credentials.
+func (c *Cluster) Ping(ctx context.Context) error {
+	_, err := do(ctx, c.rest.Get().AbsPath("/api").MaxRetries(0))
+	return err
+}
+
+func do(ctx context.Context, request *rest.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+// NotServedError says that the cluster has no such kind.
+type NotServedError struct{ Kind schema.GroupVersionKind }
+
+func (e *NotServedError) Error() string {
+	return fmt.Sprintf("the cluster does not serve %s in %s: install its CRD, or correct the apiVersion and kind", e.Kind.Kind, e.Kind.GroupVersion())
+}
+
+// Discover looks a kind up. It asks for that one group, so that no other can get in the way.
+func (c *Cluster) Discover(ctx context.Context, kind schema.GroupVersionKind) (*Resource, error) {
+	body, err := do(ctx, c.rest.Get().AbsPath(groupPath(kind)))
+	if apierrors.IsNotFound(err) {
+		return nil, &NotServedError{kind}
+	}
+	var list metav1.APIResourceList
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look up %s in %s: %w", kind.Kind, kind.GroupVersion(), err)
+	}
+	for _, found := range list.APIResources {
+		if found.Kind != kind.Kind || strings.Contains(found.Name, "/") {
+			continue
+		}
+		resource := &Resource{Kind: kind, Plural: found.Name, Namespaced: found.Namespaced, cluster: c}
+		for _, other := range list.APIResources {
+			resource.HasStatus = resource.HasStatus || other.Name == found.Name+"/status"
+		}
+		return resource, nil
+	}
+	return nil, &NotServedError{kind}
+}
+
+func groupPath(kind schema.GroupVersionKind) string {
+	if kind.Group == "" {
+		return path.Join("/api", kind.Version)
+	}
+	return path.Join("/apis", kind.Group, kind.Version)
+}
+
+// IsBuiltIn reports whether a group is part of Kubernetes itself.
+func IsBuiltIn(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
+}

@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// Resource is a kind as the cluster serves it.
+type Resource struct {
+	Kind       schema.GroupVersionKind
+	Plural     string
+	Namespaced bool
+	// HasStatus is set if status is written through its own endpoint.
+	HasStatus bool
+
+	cluster *Cluster
+}
+
+func (r *Resource) at(request *rest.Request, namespace string) *rest.Request {
+	return request.AbsPath(groupPath(r.Kind)).NamespaceIfScoped(namespace, r.Namespaced && namespace != "").Resource(r.Plural)
+}
+
+// InVersion returns the same resource in another version of its kind.
+func (r *Resource) InVersion(version string) *Resource {
+	other := *r
+	other.Kind.Version = version
+	return &other
+}
+
+// Get reads the current state of one object.
+func (r *Resource) Get(ctx context.Context, key types.NamespacedName) (string, error) {
+	body, err := do(ctx, r.at(r.cluster.rest.Get(), key.Namespace).Name(key.Name))
+	return string(body), r.explain(err, "get", "", key.Namespace)
+}
+
+// Patch is a JSON merge patch to one object.
+type Patch struct {
+	Key types.NamespacedName
+	// Subresource is "status" or empty.
+	Subresource string
+	Body        string
+	DryRun      bool
+}
+
+// Patch sends a patch and returns the object as it then is.
+func (r *Resource) Patch(ctx context.Context, patch Patch) (string, error) {
+	request := r.at(r.cluster.rest.Patch(types.MergePatchType), patch.Key.Namespace).Name(patch.Key.Name).
+		Param("fieldManager", r.cluster.fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body([]byte(patch.Body))
+	if patch.Subresource != "" {
+		request.SubResource(patch.Subresource)
+	}
+	if patch.DryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	body, err := do(ctx, request)
+	return string(body), r.explain(err, "patch", patch.Subresource, patch.Key.Namespace)
+}
+
+func (r *Resource) collection(namespace string, options metav1.ListOptions) *rest.Request {
+	return r.at(r.cluster.rest.Get(), namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// List reads one page of a list. An empty namespace means all.
+func (r *Resource) List(ctx context.Context, namespace string, options metav1.ListOptions) (string, error) {
+	body, err := do(ctx, r.collection(namespace, options))
+	return string(body), r.explain(err, "list", "", namespace)
+}
+
+// Watch opens a stream of events, one to a line.
+func (r *Resource) Watch(ctx context.Context, namespace string, options metav1.ListOptions) (io.ReadCloser, error) {
+	options.Watch = true
+	stream, err := r.collection(namespace, options).Stream(ctx)
+	return stream, r.explain(err, "watch", "", namespace)
+}
+
+func (r *Resource) explain(err error, verb, subresource, namespace string) error {
+	if !LacksPermission(err) {
+		return err
+	}
+	what := schema.GroupResource{Group: r.Kind.Group, Resource: strings.TrimSuffix(r.Plural+"/"+subresource, "/")}
+	where := "in a ClusterRole"
+	if namespace != "" && r.Namespaced {
+		where = "in namespace " + namespace
+	}
+	return fmt.Errorf("no permission to %s %s (kind %s): grant the operator the verb %q on it %s: %w", verb, what, r.Kind.Kind, verb, where, err)
+}
+
+// LacksPermission tells a refusal by the authorizer from one by admission, which
+// has the same status code.
+func LacksPermission(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " resource ")
+}
+
+// IsTooLarge reports whether a write failed for the size of the object.
+func IsTooLarge(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := err.Error()
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(text, "request is too large") || strings.Contains(text, "message larger than max") ||
+		apierrors.IsInvalid(err) && strings.Contains(text, "metadata.annotations: Too long")
+}
+
+// IsRefusal reports whether the server would refuse the same content again.
+func IsRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || IsTooLarge(err) ||
+		apierrors.IsForbidden(err) && !LacksPermission(err)
+}

@@ -1,0 +1,158 @@
+package watcher
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/clock"
+
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
+)
+
+const pageSize = 500
+
+// stream is both ends of one reflector: its source and its store.
+type stream struct {
+	ctx       context.Context
+	feed      *feed
+	resource  *kube.Resource
+	namespace string
+	began     time.Time
+	listed    bool
+	// streaming is set while the listing comes over the watch itself.
+	streaming bool
+}
+
+// item is an Object as the reflector needs to see it.
+type item struct{ *object.Object }
+
+func (*item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (i *item) DeepCopyObject() runtime.Object { return i }
+
+func (i *item) GetObjectMeta() metav1.Object {
+	meta := &metav1.ObjectMeta{Namespace: i.Namespace, Name: i.Name, ResourceVersion: i.ResourceVersion}
+	if i.Name == "" { // a bookmark, whose annotation may end a streamed listing
+		meta.Annotations = i.Annotations()
+	}
+	return meta
+}
+
+func (s *stream) List(options metav1.ListOptions) (runtime.Object, error) {
+	return s.ListWithContext(s.ctx, options)
+}
+
+func (s *stream) Watch(options metav1.ListOptions) (watch.Interface, error) {
+	return s.WatchWithContext(s.ctx, options)
+}
+
+// ListWithContext ignores the reflector's resource version, which would allow a
+// stale answer: one that lacks a stored success would have a handler run again.
+func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	options := s.feed.watcher.options
+	list := &metainternalversion.List{}
+	s.streaming = false
+	for page := (metav1.ListOptions{LabelSelector: options.Selector, Limit: pageSize}); ; {
+		text, err := s.resource.List(ctx, s.namespace, page)
+		if err != nil {
+			return nil, &watchError{s.resource.Kind.Kind, err}
+		}
+		gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
+			switch key.Str {
+			case "metadata":
+				list.ResourceVersion, page.Continue = strings.Clone(value.Get("resourceVersion").Str), value.Get("continue").Str
+			case "items":
+				err = s.appendItems(list, value)
+			}
+			return err == nil
+		})
+		if err != nil || page.Continue == "" {
+			return list, err
+		}
+	}
+}
+
+func (s *stream) appendItems(list *metainternalversion.List, items gjson.Result) (err error) {
+	if !items.IsArray() {
+		return nil
+	}
+	options := s.feed.watcher.options
+	items.ForEach(func(_, value gjson.Result) bool {
+		var o *object.Object
+		if o, err = options.Parser.Parse(value.Raw); err == nil && options.Scope.Contains(o.Namespace) {
+			list.Items = append(list.Items, &item{o})
+		}
+		return err == nil
+	})
+	return err
+}
+
+func (s *stream) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.LabelSelector = s.feed.watcher.options.Selector
+	s.streaming = options.SendInitialEvents != nil
+	events, err := openEvents(ctx, s, options)
+	if err != nil {
+		// A server that cannot stream listings is no problem: the reflector then lists.
+		if s.listed || !kube.IsRefusal(err) && !apierrors.IsInternalError(err) && !kube.LacksPermission(err) {
+			s.feed.fail(ctx, err)
+		}
+		return nil, &watchError{s.resource.Kind.Kind, err}
+	}
+	if s.listed {
+		s.feed.recover()
+	}
+	return watch.NewStreamWatcherWithLogger(s.feed.watcher.options.Log.V(2), events, apierrors.NewClientErrorReporter(500, "GET", "ClientWatchDecoding")), nil
+}
+
+func (s *stream) Replace(items []any, _ string) error {
+	options := s.feed.watcher.options
+	listing := Listing{Namespace: s.namespace, Began: s.began, Objects: make([]*object.Object, 0, len(items))}
+	for _, listed := range items {
+		if o := listed.(*item).Object; options.Scope.Contains(o.Namespace) {
+			listing.Objects = append(listing.Objects, o)
+		}
+	}
+	options.Sink.Replace(s.ctx, listing)
+	s.listed = true
+	s.feed.listed()
+	if s.streaming {
+		s.feed.recover()
+	}
+	return nil
+}
+
+func (s *stream) Add(listed any) error    { return s.deliver(watch.Added, listed) }
+func (s *stream) Update(listed any) error { return s.deliver(watch.Modified, listed) }
+func (s *stream) Delete(listed any) error { return s.deliver(watch.Deleted, listed) }
+func (*stream) Resync() error             { return nil }
+
+func (s *stream) deliver(eventType watch.EventType, listed any) error {
+	if options, o := s.feed.watcher.options, listed.(*item).Object; options.Scope.Contains(o.Namespace) {
+		options.Sink.Event(s.ctx, eventType, o)
+	}
+	return nil
+}
+
+// abortableClock ends the reflector's sleeps with its context, which one of them ignores.
+type abortableClock struct {
+	clock.RealClock
+	ctx context.Context
+}
+
+func (c abortableClock) After(d time.Duration) <-chan time.Time {
+	fired := make(chan time.Time, 1)
+	ctx, cancel := context.WithTimeout(c.ctx, d)
+	context.AfterFunc(ctx, func() {
+		cancel()
+		fired <- time.Now()
+	})
+	return fired
+}

@@ -1,0 +1,208 @@
+// Package watcher keeps a sink in step with the objects of one kind. It runs
+// client-go's reflector on compact objects, waits for kinds and permissions that
+// are missing, and knows whether it is really hearing from the server.
+package watcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
+)
+
+// Sink receives objects. Calls for one namespace come one at a time, in order.
+type Sink interface {
+	// Replace delivers a full listing, at the start and after a gap.
+	Replace(ctx context.Context, listing Listing)
+	// Event delivers an Added, Modified or Deleted event. With a selector, Deleted
+	// may mean that the object only stopped matching.
+	Event(ctx context.Context, eventType watch.EventType, o *object.Object)
+}
+
+// Listing is every object of one namespace, or of the whole scope.
+type Listing struct {
+	// Namespace is empty for the whole scope.
+	Namespace string
+	Objects   []*object.Object
+	// Began is a time such that the listing reflects every write finished before it.
+	Began time.Time
+}
+
+// Covers reports whether the listing would hold the objects of a namespace.
+func (l Listing) Covers(namespace string) bool { return l.Namespace == "" || l.Namespace == namespace }
+
+// Options say what to watch.
+type Options struct {
+	Cluster *kube.Cluster
+	Parser  object.Parser
+	Scope   Scope
+	// Selector is a label selector, or empty.
+	Selector string
+	Sink     Sink
+	Log      logr.Logger
+	// Listed, if set, is called after each listing that leaves the watcher Synced.
+	Listed func()
+}
+
+// Watcher watches one kind.
+type Watcher struct {
+	options  Options
+	resource atomic.Pointer[kube.Resource]
+	feeds    []*feed
+}
+
+// New makes a Watcher, with one watch for each fixed namespace.
+func New(options Options) *Watcher {
+	w := &Watcher{options: options}
+	namespaces, fixed := options.Scope.Names()
+	if !fixed {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		f := &feed{watcher: w, scopeName: namespace}
+		f.problem.Store(new(fmt.Errorf("%s has not been listed yet", options.Parser.Kind.Kind)))
+		w.feeds = append(w.feeds, f)
+	}
+	return w
+}
+
+// Run watches until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, f := range w.feeds {
+		running.Go(func() { f.run(ctx) })
+	}
+	running.Wait()
+}
+
+// Resource is the kind as last discovered, or nil while it is not served.
+func (w *Watcher) Resource() *kube.Resource { return w.resource.Load() }
+
+// Synced reports whether every namespace has been listed once.
+func (w *Watcher) Synced() bool {
+	for _, f := range w.feeds {
+		if !f.synced.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// Problem says why the sink may be out of date, or is nil.
+func (w *Watcher) Problem() error {
+	var problems []error
+	for _, f := range w.feeds {
+		problems = append(problems, *f.problem.Load())
+	}
+	return errors.Join(problems...)
+}
+
+// Reached reports whether a namespace's events have arrived up to a resource version.
+func (w *Watcher) Reached(namespace, version string) bool {
+	for _, f := range w.feeds {
+		if f.scopeName == namespace || f.scopeName == "" || namespace == "" {
+			reflector := f.reflector.Load()
+			return reflector != nil && !object.Precedes(reflector.LastSyncResourceVersion(), version) && reflector.LastSyncResourceVersion() != ""
+		}
+	}
+	return false
+}
+
+// feed is the watch of one namespace, or of all.
+type feed struct {
+	watcher   *Watcher
+	scopeName string
+	synced    atomic.Bool
+	problem   atomic.Pointer[error]
+	reported  atomic.Bool
+	reflector atomic.Pointer[cache.Reflector]
+}
+
+// Short, so that work starts soon after a CRD or permission appears.
+func reconnectBackoff() *wait.Backoff {
+	return &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 4 * time.Second}
+}
+
+func (f *feed) run(ctx context.Context) {
+	delay := reconnectBackoff()
+	for ctx.Err() == nil {
+		began := time.Now()
+		if err := f.listAndWatch(ctx); err != nil {
+			f.fail(ctx, err)
+		}
+		if time.Since(began) > 30*time.Second {
+			delay = reconnectBackoff()
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay.Step()):
+		}
+	}
+}
+
+func (f *feed) listAndWatch(ctx context.Context) error {
+	options := f.watcher.options
+	resource, err := options.Cluster.Discover(ctx, options.Parser.Kind)
+	if _, notServed := errors.AsType[*kube.NotServedError](err); notServed || err == nil {
+		f.watcher.resource.Store(resource)
+	}
+	if err != nil {
+		return err
+	}
+	s := &stream{ctx: ctx, feed: f, resource: resource, began: time.Now()}
+	if resource.Namespaced {
+		s.namespace = f.scopeName
+	} else if f != f.watcher.feeds[0] {
+		f.listed() // the first feed serves a cluster-scoped kind alone
+		f.recover()
+		<-ctx.Done()
+		return nil
+	}
+	// A new reflector starts from a consistent read; an old one could go back in time.
+	reflector := cache.NewReflectorWithOptions(s, &item{}, s, cache.ReflectorOptions{
+		Name: options.Parser.Kind.Kind, Backoff: reconnectBackoff(), Clock: abortableClock{ctx: ctx},
+	})
+	f.reflector.Store(reflector)
+	return reflector.ListAndWatchWithContext(logr.NewContext(ctx, options.Log.V(2)))
+}
+
+func (f *feed) listed() {
+	f.synced.Store(true)
+	if w := f.watcher; w.options.Listed != nil && w.Synced() {
+		w.options.Listed()
+	}
+}
+
+// fail records a problem, and logs it unless it is the one already logged.
+func (f *feed) fail(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	// The reflector's own wrapping only names our internal types.
+	if cause, ok := errors.AsType[*watchError](err); ok {
+		err = cause
+	} else {
+		err = &watchError{f.watcher.options.Parser.Kind.Kind, err}
+	}
+	previous := *f.problem.Swap(&err)
+	if !f.reported.Swap(true) || previous == nil || !sameProblem(previous, err) {
+		f.watcher.options.Log.Error(err, "Cannot watch; trying again")
+	}
+}
+
+func (f *feed) recover() {
+	f.problem.Store(new(error))
+	if f.reported.Swap(false) {
+		f.watcher.options.Log.Info("Watching again")
+	}
+}

@@ -1,0 +1,188 @@
+// Package bed is the bench that the project's own tests run operators on: a real
+// API server per package, and a namespace and a fault proxy per test.
+package bed
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gopf-dev/gopf/internal/faultproxy"
+	"github.com/gopf-dev/gopf/internal/sandbox"
+)
+
+// Name is the name of the operators that Start makes.
+const Name = "test.example.com"
+
+// Patience bounds every wait. It is long because it is only ever used up by a failure.
+const Patience = 90 * time.Second
+
+// Sandbox is the package's control plane, once Main has started it.
+var Sandbox *sandbox.Sandbox
+
+var (
+	admin      client.WithWatch
+	namespaces atomic.Int64
+)
+
+// Main is a TestMain: it runs the tests on a sandbox that has the standard kinds.
+func Main(m *testing.M, options sandbox.Options) {
+	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	options.Progress = os.Stderr
+	options.CRDs = append(standardCRDs(), options.CRDs...)
+	var err error
+	if Sandbox, err = sandbox.Start(context.Background(), options); err == nil {
+		admin, err = client.NewWithWatch(Sandbox.Config, client.Options{})
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	if err := Sandbox.Stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// Bed is one test's corner of the cluster.
+type Bed struct {
+	T         *testing.T
+	Ctx       context.Context
+	Namespace string
+	// Client is an administrator's, and does not go through the proxy.
+	Client client.WithWatch
+	// Proxy carries every request of the operators that Start makes.
+	Proxy *faultproxy.Proxy
+	Calls *Calls
+	Log   *Log
+	// Widgets are the test's objects of the standard kind.
+	Widgets Objects
+
+	skew atomic.Int64
+	runs atomic.Pointer[Run]
+}
+
+// New makes a Bed, and marks the test as parallel.
+func New(t *testing.T) *Bed {
+	t.Helper()
+	t.Parallel()
+	return Serial(t)
+}
+
+// Serial is New for a test that cannot share the server or the process.
+func Serial(t *testing.T) *Bed {
+	t.Helper()
+	b := &Bed{T: t, Ctx: t.Context(), Client: admin, Log: &Log{}}
+	b.Calls = &Calls{bed: b}
+	b.Namespace = b.NewNamespace("test")
+	b.Widgets = b.Objects("example.com/v1", "Widget")
+	b.UseIdentity(Sandbox.Config)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("calls:\n%s\noperator log:\n%s", strings.Join(b.Calls.All(), "\n"), b.Log)
+		}
+	})
+	return b
+}
+
+// UseIdentity gives the bed a new proxy, which acts as another user.
+func (b *Bed) UseIdentity(config *rest.Config) {
+	b.T.Helper()
+	proxy, err := faultproxy.Start(config)
+	b.Must(err)
+	b.T.Cleanup(func() { proxy.Close() })
+	b.Proxy = proxy
+}
+
+// NewNamespace creates a namespace whose name starts with prefix.
+func (b *Bed) NewNamespace(prefix string) string {
+	b.T.Helper()
+	name := fmt.Sprintf("%s-%d", prefix, namespaces.Add(1))
+	b.Must(b.Client.Create(b.Ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	return name
+}
+
+// Install creates or updates CRDs.
+func (b *Bed) Install(crds ...*apiextensionsv1.CustomResourceDefinition) {
+	b.T.Helper()
+	b.Must(sandbox.InstallCRDs(b.Ctx, Sandbox.Config, crds...))
+}
+
+// Must ends the test on an error.
+func (b *Bed) Must(err error) {
+	b.T.Helper()
+	if err != nil {
+		b.T.Fatal(err)
+	}
+}
+
+// Eventually waits for a condition.
+func (b *Bed) Eventually(what string, holds func() bool) {
+	b.T.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 5 * time.Millisecond; !holds(); pause = min(pause*3/2, 200*time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.T.Fatalf("timed out waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Equal fails the test unless two values print alike.
+func (b *Bed) Equal(what string, got, want any) {
+	b.T.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		b.T.Fatalf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+// Contains fails the test unless text has every part.
+func (b *Bed) Contains(text string, parts ...string) {
+	b.T.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			b.T.Fatalf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// Events returns "Type Reason message" for each Event in the namespace about the named object.
+func (b *Bed) Events(name string) (events []string) {
+	b.T.Helper()
+	var list corev1.EventList
+	b.Must(b.Client.List(b.Ctx, &list, client.InNamespace(b.Namespace), client.MatchingFields{"involvedObject.name": name}))
+	for _, event := range list.Items {
+		events = append(events, event.Type+" "+event.Reason+" "+event.Message)
+	}
+	return events
+}
+
+// AwaitEvent waits for an Event that has the text, and returns it.
+func (b *Bed) AwaitEvent(name, text string) (found string) {
+	b.T.Helper()
+	b.Eventually(fmt.Sprintf("an Event on %s with %q", name, text), func() bool {
+		for _, found = range b.Events(name) {
+			if strings.Contains(found, text) {
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
