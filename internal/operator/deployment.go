@@ -1,4 +1,121 @@
 package operator
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gopf-dev/gopf/internal/builtin"
+	"github.com/gopf-dev/gopf/internal/crdschema"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
 // Deployment is what the program says about its manifests.
-type Deployment struct{}
+type Deployment struct {
+	// InstallCRDs makes Run apply the CRDs first.
+	InstallCRDs bool
+	// Rules hold in the served namespaces, and ClusterRules in all.
+	Rules, ClusterRules []rbacv1.PolicyRule
+	Resources           []Resource
+}
+
+// Resource is what the program says of someone else's kind.
+type Resource struct {
+	APIVersion, Kind, Plural string
+	ClusterScoped            bool
+}
+
+func (r Resource) groupKind() schema.GroupKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
+}
+
+// Plural names a kind's resource without asking a cluster. For a kind that is not
+// built in, defined or described by an option, it is a guess.
+func (o *Operator) Plural(kind schema.GroupVersionKind) string {
+	for _, version := range o.definedVersions(kind.GroupKind()) {
+		if version.Definition.Plural != "" {
+			return version.Definition.Plural
+		}
+	}
+	for _, resource := range o.Deployment.Resources {
+		if resource.groupKind() == kind.GroupKind() {
+			return resource.Plural
+		}
+	}
+	return crdschema.Plural(kind.Kind)
+}
+
+// IsClusterScoped reports, without asking a cluster, whether a resource is known
+// to have no namespace.
+func (o *Operator) IsClusterScoped(resource schema.GroupResource) bool {
+	return builtin.IsClusterScoped(resource) ||
+		slices.ContainsFunc(o.Registry.Kinds, func(k *registry.Kind) bool {
+			return k.Definition != nil && k.Definition.ClusterScoped && o.resourceOf(k.GVK) == resource
+		}) ||
+		slices.ContainsFunc(o.Deployment.Resources, func(r Resource) bool {
+			return r.ClusterScoped && r.groupKind().Group == resource.Group && r.Plural == resource.Resource
+		})
+}
+
+func (o *Operator) resourceOf(kind schema.GroupVersionKind) schema.GroupResource {
+	return schema.GroupResource{Group: kind.Group, Resource: o.Plural(kind)}
+}
+
+func (o *Operator) definedVersions(kind schema.GroupKind) []*registry.Kind {
+	return slices.DeleteFunc(slices.Clone(o.Registry.Kinds), func(k *registry.Kind) bool {
+		return k.Definition == nil || k.GVK.GroupKind() != kind
+	})
+}
+
+// CRDs derives the CRDs of the kinds that the operator defines, sorted by name.
+// They name no conversion webhook, whose address depends on where the operator runs.
+func (o *Operator) CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	var problems []error
+	for _, kind := range o.Registry.Kinds {
+		versions := o.definedVersions(kind.GVK.GroupKind())
+		if len(versions) == 0 || versions[0] != kind {
+			continue
+		}
+		crd, err := o.buildCRD(versions)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", kind.Source, err))
+			continue
+		}
+		crds = append(crds, crd)
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
+	return crds, nil
+}
+
+func (o *Operator) buildCRD(versions []*registry.Kind) (*apiextensionsv1.CustomResourceDefinition, error) {
+	first := versions[0].GVK
+	kind := crdschema.Kind{Group: first.Group, Kind: first.Kind, Plural: o.Plural(first)}
+	for _, version := range versions {
+		d := version.Definition
+		if cmp.Or(d.Plural, kind.Plural) != kind.Plural {
+			return nil, fmt.Errorf("%s has the plurals %q and %q: keep one", kind.Kind, kind.Plural, d.Plural)
+		}
+		kind.ClusterScoped = kind.ClusterScoped || d.ClusterScoped
+		kind.ShortNames, kind.Categories = union(kind.ShortNames, d.ShortNames), union(kind.Categories, d.Categories)
+		columns := make([]crdschema.Column, len(d.Columns))
+		for i, column := range d.Columns {
+			columns[i] = crdschema.Column(column)
+		}
+		kind.Versions = append(kind.Versions, crdschema.Version{Name: version.GVK.Version, Type: d.Codec.Type, Storage: d.Storage, Columns: columns})
+	}
+	return crdschema.Build(kind)
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"context"
 	"errors"
 	"net/http"
 
@@ -31,5 +30,3 @@ func (r *runner) addChecks(mgr manager.Manager) error {
 		mgr.AddReadyzCheck(string(r.Name), func(*http.Request) error { return r.engine.Problem() }),
 	)
 }
-
-func (r *runner) checkAtStart(context.Context) {}

@@ -1,0 +1,5 @@
+package operator
+
+import "context"
+
+func (r *runner) checkAtStart(context.Context) {}
