@@ -57,6 +57,9 @@ func dispatch(ctx context.Context, in *invocation, program string, args []string
 	in.flags = pflag.NewFlagSet(program, pflag.ContinueOnError)
 	in.flags.SetOutput(io.Discard)
 	action := chosen.define(in)
+	if in.flags.Lookup("verbose") != nil {
+		args = joinVerbosity(args)
+	}
 	switch err := in.flags.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):
 		return in.printHelp(program, chosen)
