@@ -12,7 +12,9 @@ import (
 )
 
 // Option configures an [Operator]. Under Main, a flag overrides its option.
-type Option struct{ apply func(*operator.Settings) }
+type Option struct{ apply }
+
+type apply = operator.Apply
 
 // WithConfig names the cluster. By default it is found as kubectl finds it.
 func WithConfig(config *rest.Config) Option {

@@ -64,10 +64,11 @@ func explain(err error, loader clientcmd.ClientConfig, explicit string) error {
 
 // Check makes sure that the server answers and accepts the credentials.
 func Check(ctx context.Context, config *rest.Config) error {
+	config, hangUp := Track(config)
+	defer hangUp()
 	httpClient, err := rest.HTTPClientFor(config)
 	var cluster *kube.Cluster
 	if err == nil {
-		defer httpClient.CloseIdleConnections()
 		cluster, err = kube.Connect(config, httpClient, "")
 	}
 	if err != nil {

@@ -131,7 +131,7 @@ func (c *call) execute(ctx context.Context) {
 	next := c.callFunction
 	for i := len(c.kind.engine.Around) - 1; i >= 0; i-- {
 		around, inner := c.kind.engine.Around[i], next
-		info := CallInfo{Kind: c.kind.GVK, Key: c.life.key, UID: c.seen.UID, Handler: c.handler, Attempt: c.request.Attempt}
+		info := CallInfo{Kind: c.kind.GVK, Key: c.life.key, UID: c.seen.UID, Handler: c.handler, Attempt: c.request.Attempt, Message: c.message}
 		next = func(ctx context.Context) (err error) {
 			defer registry.Recover("a call wrapper", &err)
 			return around(ctx, info, inner)

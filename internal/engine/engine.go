@@ -57,6 +57,8 @@ type CallInfo struct {
 	UID     types.UID
 	Handler *registry.Handler
 	Attempt int
+	// Message gives an error's text without the object's secret values.
+	Message func(error) string
 }
 
 // Middleware must call next once and return its error.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
@@ -17,8 +17,8 @@ import (
 	"github.com/gopf-dev/gopf/internal/connect"
 	"github.com/gopf-dev/gopf/internal/edit"
 	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/lease"
 	"github.com/gopf-dev/gopf/internal/logging"
-	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/watcher"
 )
 
@@ -38,23 +38,25 @@ func (o *Operator) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return err
-	}
-	defer httpClient.CloseIdleConnections()
+	config, hangUp := connect.Track(config)
+	defer hangUp()
 	r := o.newRunner(log)
 	defer r.loseLease(nil)
-	options, err := o.managerOptions(config, httpClient, r)
+	mgr, err := r.newManager(config)
 	if err != nil {
 		return err
 	}
-	mgr, err := manager.New(config, options)
-	if err != nil {
-		return err
+	if o.LeaderElect {
+		if err := r.standForElection(mgr); err != nil {
+			return err
+		}
 	}
-	r.standby = options.LeaderElection
 	if err := r.addTo(mgr); err != nil {
+		return err
+	}
+	closePorts, err := r.openPorts(mgr)
+	defer closePorts()
+	if err != nil {
 		return err
 	}
 	return r.await(mgr.Start(ctx))
@@ -85,22 +87,30 @@ func (o *Operator) AddTo(mgr manager.Manager) error {
 	if err := o.Validate(); err != nil {
 		return err
 	}
+	if o.LeaderElect || o.MetricsFilter != nil || o.HealthAddress+o.MetricsAddress+o.PprofAddress != "" {
+		return errors.New("AddTo uses the manager's leader election and ports: set them in manager.Options, not on the operator")
+	}
 	log := o.Log
 	if log.GetSink() == nil {
 		log = mgr.GetLogger().WithName(string(o.Name))
 	}
 	r := o.newRunner(log)
-	r.standby = true // there is no telling whether the manager elects a leader
+	r.joined = true
 	return r.addTo(mgr)
 }
 
 // runner is one run of the operator, as a manager's runnable.
 type runner struct {
 	*Operator
-	log     logr.Logger
-	engine  *engine.Engine
+	log    logr.Logger
+	engine *engine.Engine
+	// joined is set in someone else's manager, which closes elected.
+	joined  bool
 	elected <-chan struct{}
-	standby bool
+	// election is nil unless the operator elects its own leader.
+	election  *lease.Lease
+	startedUp atomic.Bool
+	deafness  deafness
 	// lease ends when this process may no longer act.
 	lease     context.Context
 	loseLease context.CancelCauseFunc
@@ -140,7 +150,7 @@ func (r *runner) addTo(mgr manager.Manager) error {
 	}
 	// Not the manager's client, whose reads would start informers.
 	direct, err := client.NewWithWatch(mgr.GetConfig(), client.Options{
-		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: string(r.Name),
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: string(r.Name), Log: r.log,
 	})
 	if err != nil {
 		return err
@@ -149,7 +159,8 @@ func (r *runner) addTo(mgr manager.Manager) error {
 	r.elected = mgr.Elected()
 	r.engine, err = engine.New(engine.Options{
 		Name: r.Name, Registry: r.Registry, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Client: edit.Client(direct),
-		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Standby: r.standby, Takeover: r.Takeover, Now: r.Now, Around: r.Around,
+		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Takeover: r.Takeover, Now: r.Now, Around: r.Around,
+		Standby: r.LeaderElect || r.joined, // there is no telling whether another's manager elects a leader
 	})
 	if err != nil {
 		return err
@@ -172,14 +183,14 @@ func (r *runner) Start(ctx context.Context) error {
 	r.running.Lock()
 	defer r.running.Unlock()
 	r.err = r.live(logr.NewContext(ctx, r.log))
-	if ctx.Err() != nil && !r.standby {
+	if ctx.Err() != nil && !r.joined {
 		return nil // await returns it; a stopping manager would only log it
 	}
 	return r.err
 }
 
 // await returns the run's error, once the runner has stopped too: a manager that
-// has lost its lease does not wait for that.
+// has run out of patience does not wait for that.
 func (r *runner) await(managerErr error) error {
 	r.loseLease(nil)
 	r.running.Lock()
@@ -199,6 +210,7 @@ func (r *runner) live(ctx context.Context) (err error) {
 	if err := r.startUp(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
+	r.startedUp.Store(true)
 	defer func() { err = errors.Join(err, r.cleanUp(ctx)) }()
 	defer r.engine.Close()
 
@@ -212,23 +224,5 @@ func (r *runner) live(ctx context.Context) (err error) {
 	if r.Started != nil {
 		r.Started(r.engine)
 	}
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-r.elected:
-	}
-	r.log.Info("Operator started", "operator", string(r.Name))
-	defer r.log.Info("Operator stopped")
-	return r.engine.Work(ctx, r.lease)
-}
-
-// probe runs the program's probe handlers.
-func (r *runner) probe(request *http.Request) error {
-	var problems []error
-	for _, hook := range r.Registry.HooksAt(registry.Probe) {
-		if err := hook.Call(request.Context()); err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", hook.ID, err))
-		}
-	}
-	return errors.Join(problems...)
+	return r.lead(ctx)
 }

@@ -1,14 +1,22 @@
 package operator
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/gopf-dev/gopf/internal/lease"
 )
 
 // Serving is the operator's ports and leader election. By default it has neither.
@@ -26,20 +34,37 @@ type Serving struct {
 	MetricsCertDir string
 }
 
-func (o *Operator) managerOptions(_ *rest.Config, httpClient *http.Client, r *runner) (manager.Options, error) {
-	types, err := o.NewScheme()
-	options := manager.Options{
-		Scheme: types, Logger: r.log.V(2), Client: client.Options{HTTPClient: httpClient},
-		Metrics: metricsserver.Options{BindAddress: "0"},
-		// The engine bounds its own stop.
-		GracefulShutdownTimeout: new(o.Grace + 3*cleanupTimeout),
+func (o *Operator) validateServing() error {
+	var problems []error
+	if o.LeaseDuration != 0 && o.LeaseDuration < lease.MinDuration {
+		problems = append(problems, fmt.Errorf("the lease duration %v is too short: give at least %v", o.LeaseDuration, lease.MinDuration))
 	}
-	return options, errors.Join(err, o.configureWebhookServer(&options))
+	if faults := validation.IsDNS1123Label(o.LeaseNamespace); o.LeaseNamespace != "" && len(faults) > 0 {
+		problems = append(problems, fmt.Errorf("the lease's namespace %q is not a namespace name: %s", o.LeaseNamespace, strings.Join(faults, "; ")))
+	}
+	for _, p := range o.ports() {
+		if _, _, err := net.SplitHostPort(p.address); err != nil {
+			problems = append(problems, fmt.Errorf("the %s address %q is not host:port: write it like :8080 or 127.0.0.1:8080", p.name, p.address))
+		}
+	}
+	return errors.Join(problems...)
 }
 
-func (r *runner) addChecks(mgr manager.Manager) error {
-	return errors.Join(
-		mgr.AddHealthzCheck(string(r.Name), r.probe),
-		mgr.AddReadyzCheck(string(r.Name), func(*http.Request) error { return r.engine.Problem() }),
-	)
+// newManager gives every part a logger, since one that fell back on
+// controller-runtime's global would print a stack trace if that is not set.
+func (r *runner) newManager(config *rest.Config) (*probedManager, error) {
+	types, err := r.NewScheme()
+	quiet := r.log.V(2)
+	options := manager.Options{
+		Scheme: types, Logger: quiet, Client: client.Options{Log: r.log},
+		BaseContext: func() context.Context { return logr.NewContext(context.Background(), quiet) },
+		Metrics:     metricsserver.Options{BindAddress: "0"}, // openPorts serves them
+		// The engine bounds its own stop.
+		GracefulShutdownTimeout: new(r.Grace + 4*cleanupTimeout),
+	}
+	if err := errors.Join(err, r.configureWebhookServer(&options)); err != nil {
+		return nil, err
+	}
+	mgr, err := manager.New(config, options)
+	return &probedManager{Manager: mgr}, err
 }
