@@ -4,6 +4,7 @@ package family
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -36,10 +37,17 @@ type Options struct {
 }
 
 // Families serves all the parents of one operator.
-type Families struct{ options Options }
+type Families struct {
+	options Options
+	marks   marks
+	// resources holds the *kube.Resource of each kind that has been written.
+	resources sync.Map
+}
 
 // New makes Families.
-func New(options Options) *Families { return &Families{options} }
+func New(options Options) *Families {
+	return &Families{options: options, marks: marksOf(options.Operator)}
+}
 
 // Run watches children and related objects until ctx ends.
 func (f *Families) Run(context.Context) {}
@@ -79,9 +87,3 @@ func (f *Families) Open(parent Parent) *Call { return &Call{f, parent} }
 
 // Settle makes the cluster match what a successful sync handler declared.
 func (c *Call) Settle(context.Context) error { return nil }
-
-// Apply is handler.Request.Apply.
-func (c *Call) Apply(context.Context, client.Object) error { return errors.ErrUnsupported }
-
-// Ensure is handler.Request.Ensure.
-func (c *Call) Ensure(context.Context, client.Object) error { return errors.ErrUnsupported }

@@ -44,6 +44,8 @@ func spanOf(value gjson.Result) span {
 type Parser struct {
 	Operator names.Operator
 	Kind     schema.GroupVersionKind
+	// KeepManagedFields leaves metadata.managedFields in the text.
+	KeepManagedFields bool
 }
 
 // Parse reads one object. The result shares no memory with text.
@@ -62,7 +64,10 @@ func (p Parser) Parse(text string) (*Object, error) {
 	if !metadata.IsObject() {
 		return nil, errors.New("the API server sent something that is not a Kubernetes object")
 	}
-	head, tail := withoutMember(text, metadata, "managedFields")
+	head, tail := text, ""
+	if !p.KeepManagedFields {
+		head, tail = withoutMember(text, metadata, "managedFields")
+	}
 	opening := "{"
 	if !typed { // the items of built-in lists do not name their kind
 		opening = `{"apiVersion":` + jsondoc.Text(p.Kind.GroupVersion().String()) + `,"kind":` + jsondoc.Text(p.Kind.Kind) + ","

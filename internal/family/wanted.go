@@ -1,0 +1,162 @@
+package family
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/snapshot"
+)
+
+// wanted is a child as it should be, with the operator's marks.
+type wanted struct {
+	ref
+	manifest *unstructured.Unstructured
+	resource *kube.Resource
+	// rules is what the handler's Owns says of the kind, or the defaults.
+	rules  *registry.Child
+	digest string
+	// distant is set if no owner reference can tie the child to its parent.
+	distant bool
+}
+
+// want places a manifest, which it takes over, and ties it to the parent.
+func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted, error) {
+	parent, marks, kind := c.parent.Object, c.families.marks, m.GroupVersionKind()
+	resource, err := c.families.resource(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case !resource.Namespaced:
+		m.SetNamespace("")
+	case m.GetNamespace() == "" && parent.Namespace == "":
+		return nil, fmt.Errorf("%s %s has no namespace, and its parent has none to give it: set metadata.namespace", kind.Kind, m.GetName())
+	case m.GetNamespace() == "":
+		m.SetNamespace(parent.Namespace)
+	}
+	w := &wanted{
+		ref: ref{kind.GroupKind(), client.ObjectKeyFromObject(m)}, manifest: m, resource: resource,
+		rules: c.parent.Handler.Child(kind.GroupKind()), distant: parent.Namespace != "" && m.GetNamespace() != parent.Namespace,
+	}
+	if w.rules == nil {
+		w.rules = &registry.Child{GVK: kind}
+	}
+	if w.ref == c.parentRef() {
+		return nil, fmt.Errorf("%s cannot be its own child: change it with Edit", w.ref)
+	}
+	if resource.HasStatus {
+		delete(m.Object, "status")
+	}
+	// An object that began as a copy of another has that one's marks.
+	for _, key := range []string{marks.distant, marks.declaredBy, marks.applied, c.families.options.Operator.Ledger()} {
+		unstructured.RemoveNestedField(m.Object, "metadata", "annotations", key)
+	}
+	if len(m.GetAnnotations()) == 0 {
+		m.SetAnnotations(nil)
+	}
+	w.mark("labels", marks.parent, string(parent.UID))
+	if err := c.tie(w); err != nil {
+		return nil, err
+	}
+	w.digest = snapshot.Salt(parent.UID).Hash(jsondoc.Text(m.Object))
+	w.mark("annotations", marks.applied, w.digest)
+	return w, nil
+}
+
+func (w *wanted) mark(section, key, value string) {
+	fieldpath.Path{"metadata", section, key}.Set(w.manifest.Object, value)
+}
+
+func (c *Call) tie(w *wanted) error {
+	owners := slices.DeleteFunc(w.manifest.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == c.parent.Object.UID })
+	if at := slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }); at >= 0 {
+		return fmt.Errorf("%s names %s %s as its controller, but a child's controller is its parent: remove that owner reference", w.ref, owners[at].Kind, owners[at].Name)
+	}
+	if w.distant {
+		w.mark("annotations", c.families.marks.distant, c.parentRef().String())
+	} else {
+		owners = append(owners, c.ownerReference())
+	}
+	if len(owners) == 0 {
+		owners = nil
+	}
+	w.manifest.SetOwnerReferences(owners)
+	return nil
+}
+
+func (c *Call) ownerReference() metav1.OwnerReference {
+	parent, kind := c.parent.Object, c.parent.Kind.GVK
+	return metav1.OwnerReference{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: parent.Name, UID: parent.UID,
+		Controller: new(true), BlockOwnerDeletion: new(true),
+	}
+}
+
+func (c *Call) parentRef() ref { return ref{c.parent.Kind.GVK.GroupKind(), c.parent.Object.Key()} }
+
+// drift names the fields of a child that others have changed since w was applied.
+func (w *wanted) drift(m *member) []fieldpath.Path { return m.applied.Lost(w.manifest.Object) }
+
+// isMet reports whether applying w would change nothing.
+func (c *Call) isMet(w *wanted, m *member) bool {
+	return m.Annotation(c.families.marks.applied) == w.digest && len(w.drift(m)) == 0
+}
+
+// checkFindable makes sure that the clean-up will look where a distant child is.
+func (c *Call) checkFindable(w *wanted) error {
+	owned := ownedKinds(c.parent.Kind)
+	at := slices.IndexFunc(owned, func(child registry.Child) bool { return child.GVK.GroupKind() == w.kind })
+	switch {
+	case at < 0:
+		return fmt.Errorf("%s is outside its parent's namespace, so the operator itself has to delete it: add %s", w.ref, ownsCall(w.resource.Kind, ""))
+	case !owned[at].AnyNamespace && !c.families.options.Scope.Contains(w.key.Namespace):
+		return errOutOfScope(w)
+	}
+	return nil
+}
+
+func errOutOfScope(w *wanted) error {
+	return fmt.Errorf("%s is outside the namespaces that the operator serves: allow that with %s", w.ref, ownsCall(w.resource.Kind, ", handler.AnyNamespace()"))
+}
+
+func ownsCall(kind schema.GroupVersionKind, options string) string {
+	return fmt.Sprintf("handler.Owns(%q, %q%s)", kind.GroupVersion(), kind.Kind, options)
+}
+
+// ownedKinds lists the kinds that any of a kind's handlers owns, and how far they reach.
+func ownedKinds(kind *registry.Kind) (owned []registry.Child) {
+	for _, h := range kind.Handlers {
+		for _, child := range h.Children {
+			at := slices.IndexFunc(owned, func(other registry.Child) bool { return other.GVK.GroupKind() == child.GVK.GroupKind() })
+			if at < 0 {
+				at, owned = len(owned), append(owned, registry.Child{GVK: child.GVK})
+			}
+			owned[at].AnyNamespace = owned[at].AnyNamespace || child.AnyNamespace
+		}
+	}
+	return owned
+}
+
+// listPaths names a few paths for a message.
+func listPaths(paths []fieldpath.Path) string {
+	const most = 3
+	var texts []string
+	for _, path := range paths[:min(len(paths), most)] {
+		texts = append(texts, path.String())
+	}
+	if len(paths) > most {
+		texts = append(texts, fmt.Sprintf("%d more", len(paths)-most))
+	}
+	return strings.Join(texts, ", ")
+}
