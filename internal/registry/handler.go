@@ -85,6 +85,7 @@ type Handler struct {
 	// ResultPlaced is set if the user chose ResultPath.
 	ResultPlaced bool
 
+	Review   ReviewSettings
 	Limits   Limits
 	Children []*Child
 	Related  []*Related

@@ -63,3 +63,6 @@ func (s Scope) Names() (names []string, fixed bool) {
 	}
 	return slices.DeleteFunc(slices.Clone(s.include), func(name string) bool { return !s.Contains(name) }), true
 }
+
+// Globs returns the patterns that bring namespaces in and those that leave them out.
+func (s Scope) Globs() (include, exclude []string) { return s.include, s.exclude }
