@@ -1,11 +1,11 @@
-// Package builtin knows, without a cluster, which of Kubernetes' own resources
-// are in no namespace.
+// Package builtin knows, without a cluster, the shape of Kubernetes' own resources.
 package builtin
 
 import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 var clusterScoped = map[string][]string{
@@ -33,4 +33,14 @@ var clusterScoped = map[string][]string{
 // IsClusterScoped reports whether a resource is built in and has no namespace.
 func IsClusterScoped(resource schema.GroupResource) bool {
 	return slices.Contains(clusterScoped[resource.Group], resource.Resource)
+}
+
+// LacksStatus reports whether a kind is built in and has no status.
+func LacksStatus(kind schema.GroupVersionKind) bool {
+	goType, known := scheme.Scheme.AllKnownTypes()[kind]
+	if !known {
+		return false
+	}
+	_, has := goType.FieldByName("Status")
+	return !has
 }

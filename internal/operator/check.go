@@ -1,5 +1,160 @@
 package operator
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
 
-func (r *runner) checkAtStart(context.Context) {}
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/gopf-dev/gopf/internal/check"
+	"github.com/gopf-dev/gopf/internal/crdinstall"
+	"github.com/gopf-dev/gopf/internal/crdschema"
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// installCRDs applies the operator's CRDs, if it was asked to.
+func (o *Operator) installCRDs(ctx context.Context, config *rest.Config) error {
+	if !o.Deployment.InstallCRDs {
+		return nil
+	}
+	crds, err := o.CRDs()
+	if err != nil {
+		return err
+	}
+	return crdinstall.Install(ctx, config, string(o.Name), crds)
+}
+
+// checkAtStart only logs, since what it finds may be mended while the operator runs.
+func (r *runner) checkAtStart(ctx context.Context) {
+	problems, err := r.Check(ctx, r.engine.Config, r.engine.HTTPClient)
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		r.log.Error(err, "Could not finish checking the cluster")
+	}
+	for _, problem := range problems {
+		if problem.Warning {
+			r.log.Info("Warning about the cluster", "warning", problem.What, "fix", problem.Fix)
+		} else {
+			r.log.Error(errors.New(problem.What), "Problem with the cluster", "fix", problem.Fix)
+		}
+	}
+}
+
+// Check compares a cluster, as the config's user sees it, with what the operator
+// needs. What it could not find out is the error, beside the problems that it did.
+func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *http.Client) ([]check.Problem, error) {
+	cluster, err := kube.Connect(config, httpClient, string(o.Name))
+	if err != nil {
+		return nil, err
+	}
+	client, err := authorizationclient.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	// Permissions are checked for the resources as the cluster has them.
+	informed := *o
+	informed.Deployment.Resources = nil
+	var problems []check.Problem
+	var failures []error
+	for _, kind := range o.kindsInUse() {
+		resource, err := cluster.Discover(ctx, kind)
+		if _, absent := errors.AsType[*kube.NotServedError](err); absent {
+			problems = append(problems, o.notServed(kind))
+			continue
+		}
+		if err == nil {
+			informed.Deployment.Resources = append(informed.Deployment.Resources, describe(resource))
+			var pruned []check.Problem
+			pruned, err = o.checkSchema(ctx, client.RESTClient(), resource)
+			problems = slices.Concat(problems, o.checkNames(resource), pruned)
+		}
+		failures = append(failures, err)
+	}
+	informed.Deployment.Resources = append(informed.Deployment.Resources, o.Deployment.Resources...)
+	denied, err := check.Permissions(ctx, client, informed.Needs())
+	return append(problems, denied...), errors.Join(append(failures, err)...)
+}
+
+func (o *Operator) kindsInUse() (kinds []schema.GroupVersionKind) {
+	add := func(kind schema.GroupVersionKind) {
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	for _, kind := range o.Registry.Kinds {
+		add(kind.GVK)
+		for _, h := range kind.Handlers {
+			for _, child := range h.Children {
+				add(child.GVK)
+			}
+			for _, related := range h.Related {
+				add(related.GVK)
+			}
+		}
+	}
+	return kinds
+}
+
+func describe(r *kube.Resource) Resource {
+	return Resource{APIVersion: r.Kind.GroupVersion().String(), Kind: r.Kind.Kind, Plural: r.Plural, ClusterScoped: !r.Namespaced, NoStatus: !r.HasStatus}
+}
+
+func (o *Operator) notServed(kind schema.GroupVersionKind) check.Problem {
+	problem := check.Problem{
+		What: fmt.Sprintf("the cluster does not serve %s in %s", kind.Kind, kind.GroupVersion()),
+		Fix:  "install its CRD, or correct the apiVersion and kind; if the kind is this operator's own, pass handler.DefineCRD() to For",
+	}
+	if len(o.definedVersions(kind.GroupKind())) > 0 {
+		problem.Fix = check.InstallFix
+	}
+	return problem
+}
+
+// checkNames tests what the manifests assume of a kind.
+func (o *Operator) checkNames(served *kube.Resource) []check.Problem {
+	assumed, actual := o.resourceOf(served.Kind), describe(served)
+	if assumed.Resource == actual.Plural && o.IsClusterScoped(assumed) == actual.ClusterScoped {
+		return nil
+	}
+	scope, option := "namespaced", "WithResource"
+	if actual.ClusterScoped {
+		scope, option = "cluster-scoped", "WithClusterResource"
+	}
+	problem := check.Problem{
+		What:    fmt.Sprintf("%s is the %s resource %q, which is not what the manifests command assumes", actual.Kind, scope, actual.Plural),
+		Fix:     fmt.Sprintf("pass runtime.%s(%q, %q, %q) to runtime.New", option, actual.APIVersion, actual.Kind, actual.Plural),
+		Warning: true,
+	}
+	if len(o.definedVersions(served.Kind.GroupKind())) > 0 {
+		problem.Fix = "make the options of DefineCRD match, since an installed CRD cannot change its plural or scope"
+	}
+	return []check.Problem{problem}
+}
+
+func (o *Operator) checkSchema(ctx context.Context, client rest.Interface, served *kube.Resource) ([]check.Problem, error) {
+	at := slices.IndexFunc(o.Registry.Kinds, func(k *registry.Kind) bool { return k.GVK == served.Kind })
+	if at < 0 || kube.IsBuiltIn(served.Kind.Group) {
+		return nil, nil
+	}
+	kind := o.Registry.Kinds[at]
+	var defined *apiextensionsv1.JSONSchemaProps
+	switch {
+	case kind.Definition == nil && len(kind.Handlers) == 0:
+		return nil, nil
+	case kind.Definition == nil:
+	case o.Deployment.InstallCRDs: // it was just applied, and the published schema lags
+		return nil, nil
+	default:
+		defined, _ = crdschema.Schema(kind.Definition.Codec.Type) // validated
+	}
+	return check.Schema(ctx, client, o.Name, kind, served, defined)
+}

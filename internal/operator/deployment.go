@@ -10,9 +10,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gopf-dev/gopf/internal/builtin"
 	"github.com/gopf-dev/gopf/internal/crdschema"
+	"github.com/gopf-dev/gopf/internal/permission"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -29,10 +31,28 @@ type Deployment struct {
 type Resource struct {
 	APIVersion, Kind, Plural string
 	ClusterScoped            bool
+	// NoStatus is set if the cluster has said that there is no status subresource.
+	NoStatus bool
 }
 
 func (r Resource) groupKind() schema.GroupKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
+}
+
+func (o *Operator) validateDeployment() error {
+	_, err := o.CRDs()
+	problems := []error{err}
+	for _, rule := range slices.Concat(o.Deployment.Rules, o.Deployment.ClusterRules) {
+		if err := permission.Validate(rule); err != nil {
+			problems = append(problems, fmt.Errorf("WithPermissions: %w", err))
+		}
+	}
+	for _, r := range o.Deployment.Resources {
+		if version, err := schema.ParseGroupVersion(r.APIVersion); err != nil || version.Group == "" || r.Kind == "" || len(validation.IsDNS1035Label(r.Plural)) > 0 {
+			problems = append(problems, fmt.Errorf("WithResource(%q, %q, %q) is not valid: write it like (\"example.com/v1\", \"Mouse\", \"mice\")", r.APIVersion, r.Kind, r.Plural))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 // Plural names a kind's resource without asking a cluster. For a kind that is not

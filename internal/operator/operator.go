@@ -81,7 +81,7 @@ func Init(h *Handle, name string) *Operator {
 // Validate reports every mistake in the registrations and settings.
 func (o *Operator) Validate() error {
 	_, scopeErr := watcher.ParseScope(o.Namespaces)
-	problems := []error{o.Name.Validate(), scopeErr, o.Registry.Validate(), o.validateServing(), o.validateWebhooks(), o.validateTakeover()}
+	problems := []error{o.Name.Validate(), scopeErr, o.Registry.Validate(), o.validateServing(), o.validateWebhooks(), o.validateTakeover(), o.validateDeployment()}
 	if o.Workers < 1 {
 		problems = append(problems, fmt.Errorf("%d is not a number of workers: give at least 1", o.Workers))
 	}

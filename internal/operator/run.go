@@ -32,6 +32,9 @@ func (o *Operator) Run(ctx context.Context) error {
 		log = logging.Default()
 	}
 	config, err := o.Connect(ctx)
+	if err == nil {
+		err = o.installCRDs(ctx, config)
+	}
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -1,0 +1,128 @@
+package operator
+
+import (
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gopf-dev/gopf/internal/builtin"
+	"github.com/gopf-dev/gopf/internal/permission"
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/watcher"
+)
+
+// Needs lists the permissions that follow from the registrations and settings. It
+// must be called after Validate.
+func (o *Operator) Needs() []permission.Need {
+	scope, _ := watcher.ParseScope(o.Namespaces) // validated
+	n := needs{Operator: o, served: everywhere}
+	if names, fixed := scope.Names(); fixed {
+		n.served = names
+	}
+	for _, kind := range o.Registry.Kinds {
+		n.addKind(kind)
+	}
+	for _, rule := range o.Deployment.Rules {
+		n.addRule(n.served, "by WithPermissions", rule)
+	}
+	for _, rule := range o.Deployment.ClusterRules {
+		n.addRule(everywhere, "by WithClusterPermissions", rule)
+	}
+	if o.LeaderElect {
+		n.addElection()
+	}
+	if o.MetricsFilter != nil {
+		const why = "to protect the metrics"
+		n.add(everywhere, why, schema.GroupResource{Group: "authentication.k8s.io", Resource: "tokenreviews"}, "create")
+		n.add(everywhere, why, schema.GroupResource{Group: "authorization.k8s.io", Resource: "subjectaccessreviews"}, "create")
+	}
+	return permission.Minimal(n.list)
+}
+
+var (
+	everywhere = []string{metav1.NamespaceAll}
+	events     = schema.GroupResource{Resource: "events"}
+)
+
+type needs struct {
+	*Operator
+	served []string
+	list   []permission.Need
+}
+
+func (n *needs) add(namespaces []string, why string, resource schema.GroupResource, verbs ...string) {
+	n.addRule(namespaces, why, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: verbs})
+}
+
+// addRule grants what is in no namespace across the cluster, as no Role can.
+func (n *needs) addRule(namespaces []string, why string, rule rbacv1.PolicyRule) {
+	for _, need := range permission.Of(rule, why) {
+		if need.URL != "" || n.IsClusterScoped(need.GroupResource()) {
+			n.list = append(n.list, need)
+			continue
+		}
+		for _, need.Namespace = range namespaces {
+			n.list = append(n.list, need)
+		}
+	}
+}
+
+func (n *needs) reach(anyNamespace bool) []string {
+	if anyNamespace {
+		return everywhere
+	}
+	return n.served
+}
+
+func (n *needs) addKind(kind *registry.Kind) {
+	resource, name := n.resourceOf(kind.GVK), kind.GVK.Kind
+	if kind.IsWatched() {
+		n.add(n.served, "to watch "+name, resource, "get", "list", "watch")
+	}
+	n.add(n.served, "to read "+name, resource, "get")
+	if len(kind.Handlers) == 0 {
+		return
+	}
+	n.add(n.served, "to store progress and edits on "+name, resource, "patch")
+	if n.hasStatus(kind.GVK) {
+		n.add(n.served, "to store results on "+name, subresource(resource, "status"), "patch")
+	}
+	eventsIn := n.served
+	if n.IsClusterScoped(resource) {
+		eventsIn = []string{metav1.NamespaceDefault}
+	}
+	n.add(eventsIn, "to post Events", events, "create", "patch")
+	for _, h := range kind.Handlers {
+		for _, child := range h.Children {
+			n.add(n.reach(child.AnyNamespace), "for the children of "+name, n.resourceOf(child.GVK), "get", "list", "watch", "create", "patch", "delete")
+			// Clusters that enforce owner references ask for this before blockOwnerDeletion is set.
+			n.add(n.reach(child.AnyNamespace), "to make "+name+" an owner", subresource(resource, "finalizers"), "update")
+		}
+		for _, related := range h.Related {
+			n.add(n.reach(related.AnyNamespace), "for the objects related to "+name, n.resourceOf(related.GVK), "get", "list", "watch")
+		}
+	}
+}
+
+func (n *needs) hasStatus(kind schema.GroupVersionKind) bool {
+	return !builtin.LacksStatus(kind) &&
+		!slices.ContainsFunc(n.Deployment.Resources, func(r Resource) bool { return r.NoStatus && r.groupKind() == kind.GroupKind() })
+}
+
+func (n *needs) addElection() {
+	const why = "for leader election"
+	home := []string{n.leaseNamespace()}
+	// RBAC cannot narrow create to one name.
+	n.add(home, why, coordinationv1.Resource("leases"), "create")
+	n.addRule(home, why, rbacv1.PolicyRule{
+		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{string(n.Name)}, Verbs: []string{"get", "update"},
+	})
+}
+
+func subresource(resource schema.GroupResource, name string) schema.GroupResource {
+	resource.Resource += "/" + name
+	return resource
+}
