@@ -1,0 +1,114 @@
+package operatortest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	k8sruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/runtime"
+)
+
+// cluster is the control plane that a package's tests share.
+type cluster struct {
+	*sandbox.Sandbox
+	mapper meta.RESTMapper
+}
+
+// sharedCluster starts the cluster on its first call. Main sets it.
+var sharedCluster = func() (*cluster, error) {
+	return nil, errors.New("there is no cluster: call operatortest.Main from TestMain")
+}
+
+// Main is a whole TestMain: it runs the tests and exits. The first test that needs
+// a cluster starts etcd, kube-apiserver and the garbage collector on loopback, with
+// the CRDs that the operator defines and those in the YAML files. newOperator may
+// be nil.
+func Main(m *testing.M, newOperator func() *runtime.Operator, crdFiles ...string) {
+	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	var started *sandbox.Sandbox
+	sharedCluster = sync.OnceValues(func() (*cluster, error) {
+		crds, err := collectCRDs(newOperator, crdFiles)
+		if err != nil {
+			return nil, err
+		}
+		if started, err = sandbox.Start(context.Background(), sandbox.Options{Progress: os.Stderr, CRDs: crds}); err != nil {
+			return nil, err
+		}
+		httpClient, err := rest.HTTPClientFor(started.Config)
+		if err != nil {
+			return nil, err
+		}
+		mapper, err := apiutil.NewDynamicRESTMapper(started.Config, httpClient)
+		return &cluster{started, mapper}, err
+	})
+	code := m.Run()
+	if started != nil {
+		if err := started.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, "stop the cluster:", err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+func collectCRDs(newOperator func() *runtime.Operator, files []string) (crds []*apiextensionsv1.CustomResourceDefinition, err error) {
+	if newOperator != nil {
+		op := operator.Of(newOperator())
+		if err := op.Validate(); err != nil {
+			return nil, err
+		}
+		if crds, err = op.CRDs(); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range files {
+		found, err := readCRDs(file)
+		if err != nil {
+			return nil, fmt.Errorf("read CRDs from %s: %w", file, err)
+		}
+		crds = append(crds, found...)
+	}
+	return crds, nil
+}
+
+// readCRDs passes over other kinds, so that a whole install manifest will do.
+func readCRDs(file string) (crds []*apiextensionsv1.CustomResourceDefinition, err error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := yamldoc.Objects(data)
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		if object.GroupVersionKind() != apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition") {
+			continue
+		}
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		if err := k8sruntime.DefaultUnstructuredConverter.FromUnstructured(object.Object, crd); err != nil {
+			return nil, fmt.Errorf("%s: %w", object.GetName(), err)
+		}
+		crds = append(crds, crd)
+	}
+	if len(crds) == 0 {
+		return nil, errors.New("it holds no apiextensions.k8s.io/v1 CustomResourceDefinition")
+	}
+	return crds, nil
+}
