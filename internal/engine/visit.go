@@ -57,7 +57,7 @@ func (k *kind) endPass(p *pass, err error) time.Time {
 	case errors.Is(err, writer.ErrGone):
 		p.wake, p.problem, p.settled = time.Time{}, nil, false
 	case errors.Is(err, ledger.ErrNoRoom) && !p.progress:
-		p.problem = noRoom(err)
+		p.problem, p.settled = noRoom(err), true
 	case err != nil:
 		p.failures++
 		unsaved, p.settled = p, false

@@ -82,8 +82,3 @@ func TestLifeCycleAndItsWrites(t *testing.T) {
 		b.Equal(kind+" calls", strings.ReplaceAll(strings.Join(b.Calls.With(kind), ", "), kind+" ", ""), "create 1G, create 1G, update 1G>2G, delete 2G")
 	}
 }
-
-const (
-	ledgerInStatus     = `status.gopf["` + bed.Name + `"]`
-	ledgerInAnnotation = `metadata.annotations["` + bed.Name + `/gopf-ledger"]`
-)

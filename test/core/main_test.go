@@ -9,5 +9,3 @@ import (
 )
 
 func TestMain(m *testing.M) { bed.Main(m, sandbox.Options{NoControllerManager: true}) }
-
-const finalizers = `["` + bed.Name + `/finalizer"]`

@@ -28,27 +28,19 @@ import (
 const Name = "test.example.com"
 
 // Patience bounds every wait. It is long because it is only ever used up by a failure.
-const Patience = 90 * time.Second
+const Patience = 60 * time.Second
 
 // Sandbox is the package's control plane, once Main has started it.
 var Sandbox *sandbox.Sandbox
 
-var (
-	admin      client.WithWatch
-	namespaces atomic.Int64
-)
+var namespaces atomic.Int64
 
 // Main is a TestMain: it runs the tests on a sandbox that has the standard kinds.
 func Main(m *testing.M, options sandbox.Options) {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	options.Progress = os.Stderr
-	options.CRDs = append(standardCRDs(), options.CRDs...)
 	var err error
-	if Sandbox, err = sandbox.Start(context.Background(), options); err == nil {
-		admin, err = client.NewWithWatch(Sandbox.Config, client.Options{})
-	}
-	if err != nil {
+	if Sandbox, err = StartSandbox(options); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -60,10 +52,18 @@ func Main(m *testing.M, options sandbox.Options) {
 	os.Exit(code)
 }
 
+// StartSandbox starts a sandbox that has the standard kinds.
+func StartSandbox(options sandbox.Options) (*sandbox.Sandbox, error) {
+	options.Progress = os.Stderr
+	options.CRDs = append(standardCRDs(), options.CRDs...)
+	return sandbox.Start(context.Background(), options)
+}
+
 // Bed is one test's corner of the cluster.
 type Bed struct {
 	T         *testing.T
 	Ctx       context.Context
+	Sandbox   *sandbox.Sandbox
 	Namespace string
 	// Client is an administrator's, and does not go through the proxy.
 	Client client.WithWatch
@@ -88,11 +88,19 @@ func New(t *testing.T) *Bed {
 // Serial is New for a test that cannot share the server or the process.
 func Serial(t *testing.T) *Bed {
 	t.Helper()
-	b := &Bed{T: t, Ctx: t.Context(), Client: admin, Log: &Log{}}
+	return On(t, Sandbox)
+}
+
+// On is Serial on any sandbox that has the standard kinds.
+func On(t *testing.T, box *sandbox.Sandbox) *Bed {
+	t.Helper()
+	admin, err := client.NewWithWatch(box.Config, client.Options{})
+	b := &Bed{T: t, Ctx: t.Context(), Sandbox: box, Client: admin, Log: &Log{}}
+	b.Must(err)
 	b.Calls = &Calls{bed: b}
 	b.Namespace = b.NewNamespace("test")
 	b.Widgets = b.Objects("example.com/v1", "Widget")
-	b.UseIdentity(Sandbox.Config)
+	b.UseIdentity(box.Config)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("calls:\n%s\noperator log:\n%s", strings.Join(b.Calls.All(), "\n"), b.Log)
@@ -121,7 +129,7 @@ func (b *Bed) NewNamespace(prefix string) string {
 // Install creates or updates CRDs.
 func (b *Bed) Install(crds ...*apiextensionsv1.CustomResourceDefinition) {
 	b.T.Helper()
-	b.Must(sandbox.InstallCRDs(b.Ctx, Sandbox.Config, crds...))
+	b.Must(sandbox.InstallCRDs(b.Ctx, b.Sandbox.Config, crds...))
 }
 
 // Must ends the test on an error.

@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Gauge
+metadata:
+  name: boiler
+spec:
+  group: basement

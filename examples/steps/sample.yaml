@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Tenant
+metadata:
+  name: acme
+spec:
+  plan: paid

@@ -1,0 +1,145 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/runtime"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+	"github.com/gopf-dev/gopf/timer"
+)
+
+func advanced(b *bed.Bed, d time.Duration) {
+	b.T.Helper()
+	b.Advance(d)
+	b.Widgets.Settle("w")
+}
+
+func TestPromise10TimersStartAtOnceNeverPileUpAndStopAtDeletion(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnTimer("tick", timer.Every(time.Hour), b.Calls.Note("tick"))
+	})
+	created(b, "{metadata: {finalizers: [example.com/other]}, spec: {}}")
+	b.Calls.Are("tick w")
+	b.Equal("finalizers", b.Widgets.Field("w", "metadata.finalizers"), `["example.com/other"]`)
+	advanced(b, 30*time.Minute)
+	b.Calls.Are("tick w")
+	advanced(b, 10*time.Hour)
+	b.Calls.Are("tick w", "tick w")
+	b.Widgets.Delete("w")
+	b.Widgets.Settle("w")
+	advanced(b, 10*time.Hour)
+	b.Calls.Are("tick w", "tick w")
+}
+
+func TestPromise10RestartSpreadsTimersAndNewObjectsGoFirst(t *testing.T) {
+	const objects = 30
+	b := bed.New(t)
+	register := func(op *runtime.Operator) {
+		bed.Widgets(op).OnTimer("tick", timer.Every(time.Hour), b.Calls.Note("tick"))
+	}
+	settleAll := func() {
+		for i := range objects {
+			b.Widgets.Settle(fmt.Sprint("old", i))
+		}
+	}
+	for i := range objects {
+		b.Widgets.Create(fmt.Sprint("old", i), "{spec: {}}")
+	}
+	run := b.Start(register)
+	settleAll()
+	run.Stop()
+	began := b.Now()
+	b.Start(register)
+	created(b, "{spec: {}}")
+	b.Equal("the new object's ticks", b.Calls.With("tick w"), "[tick w]")
+	settleAll()
+	if ticks := len(b.Calls.With("tick old")); ticks == 2*objects && b.Now().Sub(began) < 30*time.Second {
+		t.Fatal("every old object ticked straight after the restart")
+	}
+	b.Advance(time.Minute)
+	settleAll()
+	b.Equal("ticks within a minute", len(b.Calls.With("tick old")), 2*objects)
+}
+
+func TestTimerWithAConstantResultWritesOnce(t *testing.T) {
+	for _, kind := range []string{"Widget", "Gadget"} {
+		t.Run(kind, func(t *testing.T) {
+			b := bed.New(t)
+			objects := b.Objects("example.com/v1", kind)
+			var ticks, running atomic.Int32
+			b.Start(func(op *runtime.Operator) {
+				handler.For[bed.Widget](op, "example.com/v1", kind).OnTimer("tick", timer.Every(time.Millisecond), func(context.Context, *bed.Request) (any, error) {
+					if running.Add(1) > 1 {
+						t.Error("runs overlap")
+					}
+					defer running.Add(-1)
+					ticks.Add(1)
+					return map[string]any{"ok": true, "ratio": 1.0, "none": nil}, nil
+				})
+			})
+			objects.Create("w", "{spec: {}}")
+			b.Eventually("300 ticks", func() bool { return ticks.Load() >= 300 })
+			b.Equal("writes", objects.Writes("w"), 1)
+			b.Equal("Events", b.Events("w"), "[]")
+		})
+	}
+}
+
+func TestTimerOptions(t *testing.T) {
+	b := bed.New(t)
+	tokyo, err := time.LoadLocation("Asia/Tokyo")
+	b.Must(err)
+	inFiveHours := b.Now().Add(5 * time.Hour).In(tokyo)
+	register := func(op *runtime.Operator) {
+		widgets := bed.Widgets(op)
+		widgets.OnTimer("delayed", timer.Every(1000*time.Hour, timer.InitialDelay(time.Hour)), b.Calls.Note("delayed"))
+		widgets.OnTimer("idle", timer.Every(1000*time.Hour, timer.Idle(2*time.Hour)), b.Calls.Note("idle"))
+		widgets.OnTimer("cron", timer.Cron(fmt.Sprintf("%d %d * * *", inFiveHours.Minute(), inFiveHours.Hour()), timer.In(tokyo)), b.Calls.Note("cron"))
+	}
+	run := b.Start(register)
+	created(b, "{spec: {}}")
+	b.Calls.Are()
+	advanced(b, 90*time.Minute)
+	edited(b, "{spec: {size: 2G}}")
+	advanced(b, 90*time.Minute)
+	b.Calls.Are("delayed w")
+	advanced(b, time.Hour)
+	b.Calls.Are("delayed w", "idle w 2G")
+	advanced(b, 61*time.Minute)
+	b.Calls.Are("delayed w", "idle w 2G", "cron w 2G")
+
+	run.Stop()
+	b.Advance(25 * time.Hour)
+	b.Start(register)
+	b.Widgets.Settle("w")
+	b.Equal("cron runs, one of which was missed", len(b.Calls.With("cron")), 1)
+}
+
+func TestSharpAndJitteredTimers(t *testing.T) {
+	b := bed.New(t)
+	slow := func(id string) widgetFunc {
+		return func(ctx context.Context, r *bed.Request) (any, error) {
+			if len(b.Calls.With(id)) == 0 && id == "plain" {
+				b.Advance(30 * time.Minute) // a long first run
+			}
+			return b.Calls.Note(id)(ctx, r)
+		}
+	}
+	b.Start(func(op *runtime.Operator) {
+		widgets := bed.Widgets(op)
+		widgets.OnTimer("plain", timer.Every(time.Hour), slow("plain"))
+		widgets.OnTimer("sharp", timer.Every(time.Hour, timer.Sharp()), slow("sharp"))
+		widgets.OnTimer("jittered", timer.Every(time.Hour, timer.Jitter(10*time.Minute)), slow("jittered"))
+	})
+	created(b, "{spec: {}}")
+	advanced(b, 31*time.Minute)
+	b.Calls.Are("plain w", "sharp w", "jittered w", "sharp w")
+	advanced(b, 40*time.Minute)
+	b.Equal("plain and jittered runs", []int{len(b.Calls.With("plain")), len(b.Calls.With("jittered"))}, []int{2, 2})
+}
