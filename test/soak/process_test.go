@@ -1,0 +1,168 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gopf-dev/gopf/internal/faultproxy"
+	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+)
+
+// process is one operator process, and the proxy that all its requests go through.
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+	proxy  *faultproxy.Proxy
+	tally  *tally
+	// watching is set by its first watch. Errors begin then, since one in its first
+	// request is rightly fatal.
+	watching atomic.Bool
+
+	// fence is held for reading by each write on its way, and gone is set under it.
+	fence sync.RWMutex
+	gone  bool
+
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func (s *soak) start() {
+	s.started++
+	p := &process{exited: make(chan struct{}), tally: s.tally, random: rand.New(rand.NewPCG(*seed, uint64(s.started)))}
+	var err error
+	p.proxy, err = faultproxy.Start(bed.Sandbox.Config)
+	s.Must(err)
+	p.proxy.Intercept(p.disturb)
+	kubeconfig := filepath.Join(filepath.Dir(s.logPath), "kubeconfig")
+	s.Must(sandbox.WriteKubeconfig(p.proxy.Config(), kubeconfig))
+	log, err := os.OpenFile(s.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	s.Must(err)
+	defer func() { s.Must(log.Close()) }()
+	self, err := os.Executable()
+	s.Must(err)
+
+	p.cmd = exec.Command(self)
+	p.cmd.Env = append(os.Environ(),
+		worldVariable+"="+s.world.admit(s.started), kubeconfigVariable+"="+kubeconfig, namespaceVariable+"="+s.Namespace,
+		"GORACE=halt_on_error=1",
+		// client-go would take 45 seconds to give a dead connection up.
+		"HTTP2_READ_IDLE_TIMEOUT_SECONDS=1", "HTTP2_PING_TIMEOUT_SECONDS=2")
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	_, err = p.cmd.StdinPipe()
+	s.Must(err)
+	s.Must(p.cmd.Start())
+	go func() {
+		defer close(p.exited)
+		_ = p.cmd.Wait() // it never ends well
+	}()
+	s.process = p
+	s.Eventually("the operator to watch", func() bool {
+		s.checkRules()
+		return p.watching.Load()
+	})
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// killAtWork kills the operator a moment after its next call begins, if one does soon.
+func (s *soak) killAtWork(delay time.Duration) {
+	select {
+	case <-s.world.begun:
+	case <-time.After(time.Second):
+	}
+	time.Sleep(delay)
+	s.checkRules()
+	s.kill()
+	s.tally.add("SIGKILLs")
+}
+
+// kill returns once the process's last writes have landed. One that landed after
+// the next process had listed would be a repeat that no operator can avoid.
+func (s *soak) kill() {
+	p := s.process
+	if p == nil {
+		return
+	}
+	s.process = nil
+	_ = p.cmd.Process.Kill() // fails only if it has exited
+	<-p.exited
+	s.world.dismiss()
+	p.fence.Lock()
+	p.gone = true
+	p.fence.Unlock()
+	p.proxy.Close()
+}
+
+func (p *process) roll(n int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.random.IntN(n)
+}
+
+func (p *process) disturb(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+	request := faultproxy.Describe(r)
+	if request.IsWatch() {
+		p.watching.Store(true)
+	}
+	if request.IsWrite() {
+		p.fence.RLock()
+		defer p.fence.RUnlock()
+		if p.gone {
+			return
+		}
+		p.tally.add("writes by the operator")
+		forward = toTheEnd(forward)
+	}
+	switch roll := p.roll(100); {
+	case !p.watching.Load():
+		forward.ServeHTTP(w, r)
+	case roll < 4 && request.IsWrite():
+		p.tally.add("injected 409")
+		faultproxy.Fail(w, http.StatusConflict)
+	case roll < 7 && request.IsWrite():
+		p.tally.add("injected lost replies")
+		faultproxy.LoseReply(r, forward)
+	case roll >= 97:
+		p.tally.add("injected 500")
+		faultproxy.Fail(w, http.StatusInternalServerError)
+	case roll >= 95:
+		p.tally.add("injected 429")
+		faultproxy.Throttle(w, int32(p.roll(2)))
+	case roll >= 90:
+		p.tally.add("injected delays")
+		time.Sleep(time.Duration(p.roll(300)) * time.Millisecond)
+		fallthrough
+	default:
+		forward.ServeHTTP(w, r)
+	}
+}
+
+// toTheEnd lets a write land even if its sender has gone.
+func toTheEnd(forward http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), bed.Patience)
+		defer cancel()
+		reply := httptest.NewRecorder()
+		forward.ServeHTTP(reply, r.WithContext(ctx))
+		w.Header().Set("Content-Type", reply.Header().Get("Content-Type"))
+		w.WriteHeader(reply.Code)
+		_, _ = fmt.Fprint(w, reply.Body) // fails only if the client has gone
+	})
+}
