@@ -25,13 +25,19 @@ type handle = operator.Handle
 // field manager, so an operator under a new name starts from nothing.
 func New(name string, opts ...Option) *Operator {
 	op := &Operator{}
-	inner := operator.Init(&op.handle, name)
+	operator.Init(&op.handle, name)
+	op.Configure(opts...)
+	return op
+}
+
+// Configure applies more options, before the operator runs. With it, a package that
+// registers handlers can ask for what they need, such as [WithPermissions].
+func (op *Operator) Configure(opts ...Option) {
 	for _, opt := range opts {
 		if opt.apply != nil {
-			opt.apply(&inner.Settings)
+			opt.apply(&operator.Of(op).Settings)
 		}
 	}
-	return op
 }
 
 // Run runs the operator until ctx ends, lets running handlers finish, and returns

@@ -36,7 +36,8 @@ var Sandbox *sandbox.Sandbox
 var namespaces atomic.Int64
 
 // Main is a TestMain: it runs the tests on a sandbox that has the standard kinds.
-func Main(m *testing.M, options sandbox.Options) {
+// The cleanups are called after the tests.
+func Main(m *testing.M, options sandbox.Options, cleanups ...func() error) {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	var err error
@@ -45,9 +46,11 @@ func Main(m *testing.M, options sandbox.Options) {
 		os.Exit(1)
 	}
 	code := m.Run()
-	if err := Sandbox.Stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
+	for _, cleanup := range append(cleanups, Sandbox.Stop) {
+		if err := cleanup(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
 	}
 	os.Exit(code)
 }
