@@ -21,7 +21,7 @@ type command struct {
 }
 
 // commands starts with the default one.
-var commands = []command{runCommand}
+var commands = []command{runCommand, manifestsCommand, checkCommand, explainCommand, retryCommand, releaseCommand}
 
 // invocation is one use of the command line.
 type invocation struct {

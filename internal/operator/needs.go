@@ -34,6 +34,9 @@ func (o *Operator) Needs() []permission.Need {
 	if o.LeaderElect {
 		n.addElection()
 	}
+	if o.Deployment.Home != "" {
+		n.addWebhooks(o.Deployment.Home)
+	}
 	if o.MetricsFilter != nil {
 		const why = "to protect the metrics"
 		n.add(everywhere, why, schema.GroupResource{Group: "authentication.k8s.io", Resource: "tokenreviews"}, "create")
@@ -120,6 +123,17 @@ func (n *needs) addElection() {
 	n.addRule(home, why, rbacv1.PolicyRule{
 		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{string(n.Name)}, Verbs: []string{"get", "update"},
 	})
+}
+
+func (n *needs) addWebhooks(home string) {
+	const why = "to keep the webhooks' certificates"
+	webhooks := n.WebhookDeployment(home)
+	for _, rule := range webhooks.ClusterRules {
+		n.addRule(everywhere, why, rule)
+	}
+	for _, rule := range webhooks.OwnRules {
+		n.addRule([]string{home}, why, rule)
+	}
 }
 
 func subresource(resource schema.GroupResource, name string) schema.GroupResource {

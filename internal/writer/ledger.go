@@ -191,7 +191,7 @@ func (d *Draft) eraseLedgers(ctx context.Context, l *layout, fromStatus, fromAnn
 	texts := d.base.Ledgers(d.writer.Parser.Operator)
 	if fromStatus && texts.Status != "" {
 		patch := d.inStatus(nil)
-		if conditions, changed := d.withoutOwnReady(); changed {
+		if conditions, changed := d.WithoutOwnReady(); changed {
 			jsondoc.Child(patch, "status")["conditions"] = conditions
 		}
 		if err := d.send(ctx, l, statusEndpoint(l), patch, unsureWrite{}); err != nil {

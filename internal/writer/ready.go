@@ -75,7 +75,8 @@ func (d *Draft) looksLikeOurs(c metav1.Condition) bool {
 		(c.Reason == plan.ReasonSucceeded && c.Message == "" || d.writer.Kind.Handler(id) != nil)
 }
 
-func (d *Draft) withoutOwnReady() (conditions []any, changed bool) {
+// WithoutOwnReady returns the base's conditions less the Ready condition, if that is ours.
+func (d *Draft) WithoutOwnReady() (conditions []any, changed bool) {
 	fields := status.Fields(d.base.Status())
 	if current, exists := fields.Condition(plan.ReadyType); !exists || !d.ownsReady(current) {
 		return nil, false

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/release"
+	"github.com/gopf-dev/gopf/internal/watcher"
+)
+
+var releaseCommand = command{
+	name: "release", arguments: "[KIND | KIND/NAME]", define: defineRelease,
+	summary: "Remove the operator's finalizers and ledgers from objects, for uninstalling.",
+}
+
+const releaseWarning = `Released objects are deleted without their delete handlers, and are new to this operator if it runs again.
+Stop the operator first: a running one puts its finalizers and ledgers back.
+`
+
+// marked is an object that has something of the operator's on it.
+type marked struct {
+	kind   release.Kind
+	object *object.Object
+}
+
+func defineRelease(in *invocation) func(context.Context, []string) error {
+	open := in.sessionFlags("only this namespace (default: all that are served; for KIND/NAME, the kubeconfig's)")
+	yes := in.flags.Bool("yes", false, "do it; without this, the objects are only listed")
+	return func(ctx context.Context, args []string) error {
+		t, err := in.parseSelection(args)
+		if err != nil {
+			return err
+		}
+		s, err := open(ctx)
+		if err != nil {
+			return err
+		}
+		// One kind or object that fails does not keep the others held.
+		found, err := s.findMarked(ctx, t)
+		switch {
+		case len(found) == 0 && err != nil:
+			return err
+		case len(found) == 0:
+			return in.print("There is nothing to release.\n")
+		}
+		return errors.Join(err, s.release(ctx, found, *yes))
+	}
+}
+
+// parseSelection leaves the name empty for a whole kind, and the kind nil for all.
+func (in *invocation) parseSelection(args []string) (target, error) {
+	switch {
+	case len(args) == 0:
+		return target{}, nil
+	case len(args) == 1 && !strings.Contains(args[0], "/"):
+		kind, err := in.findKind(args[0])
+		return target{kind: kind}, err
+	}
+	return in.parseTarget(args)
+}
+
+func (s *session) findMarked(ctx context.Context, t target) (found []marked, err error) {
+	if t.name != "" {
+		return s.findOne(ctx, t)
+	}
+	for _, kind := range s.kinds() {
+		if t.kind == nil || t.kind == kind {
+			more, failure := s.findAll(ctx, kind)
+			found, err = append(found, more...), errors.Join(err, failure)
+		}
+	}
+	return found, err
+}
+
+func (s *session) findOne(ctx context.Context, t target) ([]marked, error) {
+	at, err := s.locate(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	kind := release.Kind{Operator: s.operator.Name, Kind: t.kind, Resource: at.resource}
+	o, err := kind.Get(ctx, at.key)
+	switch {
+	case err != nil:
+		return nil, at.failure(err)
+	case kind.Describe(o) == "":
+		return nil, nil
+	}
+	return []marked{{kind, o}}, nil
+}
+
+func (s *session) findAll(ctx context.Context, registered *registry.Kind) (found []marked, err error) {
+	resource, err := s.cluster.Discover(ctx, registered.GVK)
+	if _, absent := errors.AsType[*kube.NotServedError](err); absent {
+		return nil, s.print("Skipping %s, which the cluster does not serve in %s.\n", registered.GVK.Kind, registered.GVK.GroupVersion())
+	}
+	if err != nil {
+		return nil, err
+	}
+	scope, _ := watcher.ParseScope(s.operator.Namespaces) // validated
+	if s.flags.Changed("namespace") {
+		if !resource.Namespaced {
+			return nil, s.print("Skipping %s, which is in no namespace.\n", registered.GVK.Kind)
+		}
+		scope, _ = watcher.ParseScope([]string{s.namespace})
+	}
+	namespaces, fixed := scope.Names()
+	if !fixed || !resource.Namespaced {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	kind := release.Kind{Operator: s.operator.Name, Kind: registered, Resource: resource}
+	for _, namespace := range namespaces {
+		objects, failure := kind.List(ctx, namespace)
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("list %s: %w", resource.Plural, failure))
+		}
+		for _, o := range objects {
+			if scope.Contains(o.Namespace) {
+				found = append(found, marked{kind, o})
+			}
+		}
+	}
+	return found, err
+}
+
+func (s *session) release(ctx context.Context, found []marked, yes bool) error {
+	verb := "Would release"
+	if yes {
+		verb = "Released"
+	}
+	var failures []error
+	for _, m := range found {
+		at := located{m.kind.Resource, m.object.Key()}
+		if ctx.Err() != nil {
+			return errors.Join(append(failures, errors.New("interrupted: release again to finish"))...)
+		}
+		if yes {
+			if err := m.kind.Release(ctx, m.object); err != nil {
+				failures = append(failures, at.failure(err))
+				continue
+			}
+		}
+		failures = append(failures, s.print("%s %s: %s\n", verb, at, m.kind.Describe(m.object)))
+	}
+	failures = append(failures, s.print("\n%s", releaseWarning))
+	if !yes {
+		failures = append(failures, errors.New("nothing was changed: add --yes to release what is listed"))
+	}
+	return errors.Join(failures...)
+}

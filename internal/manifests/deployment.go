@@ -1,0 +1,83 @@
+package manifests
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/gopf-dev/gopf/internal/operator"
+)
+
+const (
+	metricsPort = 8080
+	healthPort  = 8081
+	// afterGrace is for storing outcomes, the clean-up handlers and releasing the Lease.
+	afterGrace = 20 * time.Second
+)
+
+func deployment(o *operator.Operator, opts Options, webhooks operator.WebhookDeployment) *appsv1.Deployment {
+	selector, podLabels := &metav1.LabelSelector{MatchLabels: labels(o)}, labels(o)
+	maps.Copy(podLabels, webhooks.PodLabels)
+	return &appsv1.Deployment{
+		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(o, opts.Namespace, Name(o.Name)),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(2)), Selector: selector,
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
+				Spec: corev1.PodSpec{
+					ServiceAccountName:            Name(o.Name),
+					TerminationGracePeriodSeconds: new(int64((o.Grace + afterGrace).Seconds())),
+					// No user id, which some clusters assign: the image has to name a numeric one.
+					SecurityContext: &corev1.PodSecurityContext{
+						RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+					},
+					TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
+						MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: selector,
+					}},
+					Containers: []corev1.Container{container(o, opts.Image, webhooks)},
+				},
+			},
+		},
+	}
+}
+
+func container(o *operator.Operator, image string, webhooks operator.WebhookDeployment) corev1.Container {
+	c := corev1.Container{
+		Name: "operator", Image: image,
+		Args:           []string{"run", "--leader-elect", fmt.Sprintf("--health-address=:%d", healthPort), fmt.Sprintf("--metrics-address=:%d", metricsPort)},
+		Ports:          []corev1.ContainerPort{{Name: "health", ContainerPort: healthPort}, {Name: "metrics", ContainerPort: metricsPort}},
+		LivenessProbe:  probe("/healthz"),
+		ReadinessProbe: probe("/readyz"),
+		// No limits, as memory grows with the number of objects.
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
+		}},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	for _, pattern := range o.Namespaces { // validated, so none has a $ for the kubelet to expand
+		c.Args = append(c.Args, "--namespace="+pattern)
+	}
+	if webhooks.Port != 0 {
+		c.Args = append(c.Args, webhooks.Args...)
+		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhooks", ContainerPort: webhooks.Port})
+	}
+	return c
+}
+
+func probe(path string) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:   corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("health")}},
+		TimeoutSeconds: 5,
+	}
+}
