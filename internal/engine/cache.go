@@ -17,6 +17,7 @@ func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.O
 		k.vanished(ctx, o)
 		return
 	}
+	k.engine.families.Notice(k.Kind, o)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	l, isNew := k.lifeOf(o, false)

@@ -37,7 +37,7 @@ func (c *call) openFamily() *family.Call {
 	defer c.mu.Unlock()
 	if c.family == nil {
 		c.family = c.kind.engine.families.Open(family.Parent{
-			Kind: c.kind.Kind, Handler: c.handler, Object: c.seen, Decoded: c.request.Object,
+			Kind: c.kind.Kind, Handler: c.handler, Object: c.seen,
 			Warn: func(reason, message string) { c.kind.warn(c.seen, reason, c.secrets().Hide(message)) },
 			HoldFinalizer: func() error {
 				if p, inPass := c.store.(*pass); inPass {

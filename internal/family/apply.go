@@ -6,10 +6,10 @@ import (
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/family/manifest"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -28,6 +28,7 @@ func (c *Call) Apply(ctx context.Context, child client.Object) error {
 			return errStillDeleting(w)
 		}
 		// A declared child stays its handler's, which will put it right.
+		unstructured.RemoveNestedField(w.manifest.Object, "metadata", "annotations", c.families.marks.declaredBy)
 		if id := c.declarer(live); id != "" {
 			w.mark("annotations", c.families.marks.declaredBy, id)
 		}
@@ -52,7 +53,7 @@ func (c *Call) Ensure(ctx context.Context, child client.Object) error {
 		case live.Deleting:
 			err = errStillDeleting(w)
 		case !c.isTied(live):
-			live, err = c.adopt(ctx, w.resource, live, w.distant)
+			live, err = c.adopt(ctx, w.resource, live, c.declarer(live))
 		}
 		if err != nil {
 			return err
@@ -104,7 +105,7 @@ func readInto(child client.Object, stored *member) error {
 		plain.Object = stored.Doc()
 		target, codec = plain.Value, plain.Codec
 	}
-	return codec.Overwrite(target, jsondoc.Parse(stored.JSON()))
+	return codec.Overwrite(target, stored.Doc())
 }
 
 // onChild calls act with a child and, each time that it loses a race, with the

@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -20,7 +23,8 @@ func (c *Call) isTied(m *member) bool {
 
 // checkClaim says why the parent may not have an existing object as its child.
 func (c *Call) checkClaim(ctx context.Context, w *wanted, m *member) error {
-	ours := m.parent == c.parent.Object.UID
+	// The digest is salted with the parent's UID, so it vouches for a lost label.
+	ours := m.parent == c.parent.Object.UID || m.parent == "" && c.isCurrent(w, m)
 	switch {
 	case ours && m.controller != "":
 		return nil
@@ -64,28 +68,82 @@ func (c *Call) adoptionSelector(rules *registry.Child) (selector labels.Selector
 		return nil, err
 	}
 	defer registry.Recover("the AdoptMatching function", &err)
-	return rules.AdoptMatching(parent)
+	if selector, err = rules.AdoptMatching(parent); err == nil && selector != nil && selector.Empty() {
+		return nil, fmt.Errorf("the selector for adopting is empty, so it would take every %s: name at least one label", rules.GVK.Kind)
+	}
+	return selector, err
 }
 
-// adopt ties an object to the parent and changes nothing else.
-func (c *Call) adopt(ctx context.Context, resource *kube.Resource, m *member, distant bool) (*member, error) {
+// adopt ties an object to the parent and, unless declaredBy is empty, to a sync
+// handler. It changes nothing else.
+func (c *Call) adopt(ctx context.Context, resource *kube.Resource, m *member, declaredBy string) (*member, error) {
 	marks := c.families.marks
-	annotations := jsondoc.Doc{}
+	annotations := jsondoc.Doc{marks.declaredBy: nil}
+	if declaredBy != "" {
+		annotations[marks.declaredBy] = declaredBy
+	}
 	if m.parent != c.parent.Object.UID {
-		annotations[marks.declaredBy], annotations[marks.applied] = nil, nil
+		annotations[marks.applied] = nil
 	}
 	metadata := jsondoc.Doc{"labels": jsondoc.Doc{marks.parent: string(c.parent.Object.UID)}, "annotations": annotations}
-	if distant {
+	if c.isDistant(m.Namespace) {
+		if err := c.prepareDistant(resource, m.Key()); err != nil {
+			return nil, err
+		}
 		annotations[marks.distant] = c.parentRef().String()
 	} else {
 		metadata["ownerReferences"] = append(c.otherOwners(m), c.ownerReference())
 	}
-	if distant {
-		if err := c.parent.HoldFinalizer(); err != nil {
-			return nil, err
+	return c.patchMetadata(ctx, resource, m, metadata)
+}
+
+// claimMatching adopts the objects that match the kind's selector and have no
+// controller, and releases the handler's children that do not match, once per call.
+func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if slices.Contains(c.claimed, rules) {
+		return nil
+	}
+	selector, err := c.adoptionSelector(rules)
+	if selector == nil || err != nil {
+		return err
+	}
+	resource, err := c.families.resource(ctx, rules.GVK)
+	if err != nil {
+		return err
+	}
+	s := c.families.children[rules]
+	parentStays := sync.OnceValue(func() error { return c.checkParentStays(ctx) })
+	for _, m := range s.list(c.follower, c.parent.Object.Namespace, selector) {
+		if m.controller != "" || m.Deleting || (ref{rules.GVK.GroupKind(), m.Key()}) == c.parentRef() {
+			continue
+		}
+		if err := parentStays(); err != nil {
+			return err
+		}
+		if _, err := c.adopt(ctx, resource, m, c.parent.Handler.ID); err != nil {
+			return awaitNews(err, rules, m)
 		}
 	}
-	return c.patchMetadata(ctx, resource, m, metadata)
+	for _, m := range c.visible(rules) {
+		if c.isDeclarer(m) && !m.Deleting && !selector.Matches(labels.Set(m.Labels())) {
+			if err := c.release(ctx, resource, m); err != nil {
+				return awaitNews(err, rules, m)
+			}
+		}
+	}
+	c.claimed = append(c.claimed, rules)
+	return nil
+}
+
+// awaitNews turns a write's proof that the cache lags into a wait, which the
+// missing event will end. Going on would show the handler the wrong children.
+func awaitNews(err error, rules *registry.Child, m *member) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return &registry.WaitError{Delay: time.Second, Message: fmt.Sprintf("%s has just changed", ref{rules.GVK.GroupKind(), m.Key()})}
+	}
+	return err
 }
 
 // release undoes every tie between a child and the parent.

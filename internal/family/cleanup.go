@@ -3,7 +3,6 @@ package family
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,27 +27,28 @@ func (c *Call) CleanUp(ctx context.Context) error {
 			return err
 		}
 		for _, m := range children {
-			if m.Namespace != c.parent.Object.Namespace {
+			if c.isDistant(m.Namespace) {
 				distant = append(distant, found{resource, m})
-			} else if m.controller == "" { // the collector has been here, and has taken its finalizer away
+			} else if m.controller == "" && c.parent.Object.Deleting { // the collector has been here, and has taken its finalizer away
 				orphan = true
 			}
 		}
 	}
 	var problems []error
 	for _, child := range distant {
-		problems = append(problems, c.onChild(ctx, child.resource, child.member, func(m *member) error {
-			if orphan {
-				return c.release(ctx, child.resource, m)
-			}
-			return c.remove(ctx, child.resource, m)
-		}))
+		if orphan {
+			problems = append(problems, c.onChild(ctx, child.resource, child.member, func(m *member) error { return c.release(ctx, child.resource, m) }))
+		} else {
+			problems = append(problems, c.discard(ctx, child.resource, child.member))
+		}
 	}
 	return errors.Join(problems...)
 }
 
 func (c *Call) wasOrphaned() bool {
-	return slices.Contains(c.parent.Object.Finalizers(), metav1.FinalizerOrphanDependents)
+	c.families.mu.Lock()
+	defer c.families.mu.Unlock()
+	return orphans(c.parent.Object) || c.families.orphaning[c.parentRef()] == c.parent.Object.UID
 }
 
 func (c *Call) listChildren(ctx context.Context, kind registry.Child) (resource *kube.Resource, children []*member, err error) {

@@ -1,13 +1,19 @@
 // Package family looks after an object's children and related objects.
+//
+// Stores cache them, and poke the sync handlers that have an interest in a change.
+// A Call gives one handler its view of the stores, and then makes the cluster match
+// what it declared. A view may lag, so each write names the version that it expects.
 package family
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,48 +48,94 @@ type Families struct {
 	marks   marks
 	// resources holds the *kube.Resource of each kind that has been written.
 	resources sync.Map
+	stores    []*store
+	children  map[*registry.Child]*store
+	related   map[*registry.Related]*store
+
+	// mu guards the fields below, and the contents of stores and followers.
+	mu        sync.Mutex
+	followers map[ref][]*follower
+	// orphaning holds the parents whose deletion was seen to spare their children.
+	orphaning map[ref]types.UID
 }
 
 // New makes Families.
 func New(options Options) *Families {
-	return &Families{options: options, marks: marksOf(options.Operator)}
+	f := &Families{
+		options: options, marks: marksOf(options.Operator),
+		children: map[*registry.Child]*store{}, related: map[*registry.Related]*store{},
+		followers: map[ref][]*follower{}, orphaning: map[ref]types.UID{},
+	}
+	for _, kind := range options.Kinds {
+		for _, h := range kind.Handlers {
+			if h.Cause == registry.Sync {
+				f.addStores(h)
+			}
+		}
+	}
+	return f
+}
+
+func (f *Families) addStores(h *registry.Handler) {
+	for _, child := range h.Children {
+		from := source{child.GVK, child.AnyNamespace, f.marks.parent}
+		if child.AdoptMatching != nil { // what it may adopt has no label yet
+			from.selector = ""
+		}
+		f.children[child] = f.storeOf(from)
+	}
+	for _, related := range h.Related {
+		f.related[related] = f.storeOf(source{related.GVK, related.AnyNamespace, related.Selector})
+	}
 }
 
 // Run watches children and related objects until ctx ends.
-func (f *Families) Run(context.Context) {}
+func (f *Families) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	for _, s := range f.stores {
+		watching.Go(func() { s.watcher.Run(ctx) })
+	}
+	watching.Wait()
+}
 
 // Problem says why a watch is not working, or is nil.
-func (f *Families) Problem() error { return nil }
+func (f *Families) Problem() error {
+	var problems []error
+	for _, s := range f.stores {
+		problems = append(problems, s.watcher.Problem())
+	}
+	return errors.Join(problems...)
+}
 
 // Ready reports whether the caches that a sync handler reads have been filled.
 // When that becomes so, Families calls WakeAll.
-func (f *Families) Ready(*registry.Handler) bool { return true }
+func (f *Families) Ready(h *registry.Handler) bool {
+	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].watcher.Synced() }) &&
+		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].watcher.Synced() })
+}
+
+// Notice must see every watch event of a parent. The only sign of a deletion that
+// orphans is a finalizer, which the garbage collector removes within moments.
+func (f *Families) Notice(kind *registry.Kind, parent *object.Object) {
+	if parent.Deleting && orphans(parent) && slices.Contains(parent.Finalizers(), f.options.Operator.Finalizer()) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.orphaning[ref{kind.GVK.GroupKind(), parent.Key()}] = parent.UID
+	}
+}
+
+func orphans(parent *object.Object) bool {
+	return slices.Contains(parent.Finalizers(), metav1.FinalizerOrphanDependents)
+}
 
 // Forget drops what is known of a parent that is gone.
-func (f *Families) Forget(*registry.Kind, types.NamespacedName) {}
-
-// Parent is the object that a handler is being called for.
-type Parent struct {
-	Kind    *registry.Kind
-	Handler *registry.Handler
-	Object  *object.Object
-	// Decoded is the handler's *T.
-	Decoded any
-	// Warn logs a problem and posts it as an Event on the parent.
-	Warn func(reason, message string)
-	// HoldFinalizer returns once the finalizer is stored and the handler named
-	// registry.ChildCleanupID is owed.
-	HoldFinalizer func() error
+func (f *Families) Forget(kind *registry.Kind, key types.NamespacedName) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	parent := ref{kind.GVK.GroupKind(), key}
+	for _, follower := range f.followers[parent] {
+		follower.unsubscribe()
+	}
+	delete(f.followers, parent)
+	delete(f.orphaning, parent)
 }
-
-// Call is one handler call's registry.Family.
-type Call struct {
-	families *Families
-	parent   Parent
-}
-
-// Open starts a Call.
-func (f *Families) Open(parent Parent) *Call { return &Call{f, parent} }
-
-// Settle makes the cluster match what a successful sync handler declared.
-func (c *Call) Settle(context.Context) error { return nil }

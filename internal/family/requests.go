@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,8 +52,11 @@ func (f *Families) get(ctx context.Context, resource *kube.Resource, key types.N
 // apply writes w over one version of a child or, if that is nil, only where there
 // is no object. Anything else is a conflict.
 func (c *Call) apply(ctx context.Context, w *wanted, over *member) (*member, error) {
+	if err := c.checkBrake(w, over); err != nil {
+		return nil, err
+	}
 	if w.distant {
-		if err := c.prepareDistant(w); err != nil {
+		if err := c.prepareDistant(w.resource, w.key); err != nil {
 			return nil, err
 		}
 	}
@@ -65,15 +69,16 @@ func (c *Call) apply(ctx context.Context, w *wanted, over *member) (*member, err
 	if err != nil {
 		return nil, c.families.hideSecrets(w, err)
 	}
+	c.countWrite(w)
 	return stored, nil
 }
 
-func (c *Call) prepareDistant(w *wanted) error {
-	if err := c.checkFindable(w); err != nil {
+func (c *Call) prepareDistant(resource *kube.Resource, key types.NamespacedName) error {
+	if err := c.checkFindable(resource.Kind, key); err != nil {
 		return err
 	}
 	if err := c.parent.HoldFinalizer(); err != nil {
-		return fmt.Errorf("%s needs a finalizer on its parent: %w", w.ref, err)
+		return fmt.Errorf("%s needs a finalizer on its parent: %w", ref{resource.Kind.GroupKind(), key}, err)
 	}
 	return nil
 }
@@ -85,6 +90,8 @@ func (c *Call) patchMetadata(ctx context.Context, resource *kube.Resource, m *me
 
 func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.NamespacedName, patch client.Patch, opts ...client.PatchOption) (stored *member, err error) {
 	f, reply := c.families, stub(resource, key)
+	finish := c.beginWrite(resource.Kind, key)
+	defer func() { finish(ownWrite{stored: stored}) }()
 	// One manager for all handlers: the last apply says what the child is, so a field
 	// that the create handler set and the update handler leaves out is dropped.
 	if err := f.options.Client.Patch(ctx, reply, patch, append(opts, client.FieldOwner(f.options.Operator))...); err != nil {
@@ -93,13 +100,42 @@ func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.Nam
 	return f.parse(resource.Kind, jsondoc.Text(reply.Object))
 }
 
-// remove deletes exactly one version of a child. Any other is a conflict.
-func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member) error {
+// remove deletes exactly one version of a child: any other is a conflict. It returns
+// what is then under its name, since a finalizer or a grace period may keep it.
+func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member) (left *member, err error) {
+	var outcome ownWrite
+	finish := c.beginWrite(resource.Kind, m.Key())
+	defer func() { finish(outcome) }()
 	// Some kinds, such as Job, would by default leave their own children behind.
-	err := c.families.options.Client.Delete(ctx, stub(resource, m.Key()),
+	err = c.families.options.Client.Delete(ctx, stub(resource, m.Key()),
 		client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if client.IgnoreNotFound(err) != nil {
-		return explain(err, "delete", "delete", resource, m.Key())
+		return nil, explain(err, "delete", "delete", resource, m.Key())
+	}
+	switch left, err = c.families.get(ctx, resource, m.Key()); {
+	case err != nil:
+	case left != nil && left.UID == m.UID:
+		outcome.stored = left
+	default:
+		outcome.deleted = m.UID
+	}
+	return left, err
+}
+
+// discard deletes a child, whichever version it has by now.
+func (c *Call) discard(ctx context.Context, resource *kube.Resource, m *member) error {
+	return c.onChild(ctx, resource, m, func(m *member) error {
+		_, err := c.remove(ctx, resource, m)
+		return err
+	})
+}
+
+// checkCreatable has the server validate w as a new object, before the old one is given up for it.
+func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
+	err := c.families.options.Client.Create(ctx, w.manifest.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	// Other refusals may be due to the old object: it has the name, the quota or the port.
+	if (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !strings.Contains(err.Error(), "already allocated") {
+		return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since its replacement is not valid: %w", w.ref, err))
 	}
 	return nil
 }

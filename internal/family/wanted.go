@@ -9,11 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/family/manifest"
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/names"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/snapshot"
 )
@@ -47,7 +50,7 @@ func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted,
 	}
 	w := &wanted{
 		ref: ref{kind.GroupKind(), client.ObjectKeyFromObject(m)}, manifest: m, resource: resource,
-		rules: c.parent.Handler.Child(kind.GroupKind()), distant: parent.Namespace != "" && m.GetNamespace() != parent.Namespace,
+		rules: c.parent.Handler.Child(kind.GroupKind()), distant: c.isDistant(m.GetNamespace()),
 	}
 	if w.rules == nil {
 		w.rules = &registry.Child{GVK: kind}
@@ -69,9 +72,14 @@ func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted,
 	if err := c.tie(w); err != nil {
 		return nil, err
 	}
-	w.digest = snapshot.Salt(parent.UID).Hash(jsondoc.Text(m.Object))
+	w.digest = snapshot.SaltOf(c.families.options.Operator, parent.UID).Hash(jsondoc.Text(m.Object))
 	w.mark("annotations", marks.applied, w.digest)
 	return w, nil
+}
+
+// isDistant reports whether an object in a namespace cannot have the parent as its owner.
+func (c *Call) isDistant(namespace string) bool {
+	return c.parent.Object.Namespace != "" && namespace != c.parent.Object.Namespace
 }
 
 func (w *wanted) mark(section, key, value string) {
@@ -110,24 +118,37 @@ func (w *wanted) drift(m *member) []fieldpath.Path { return m.applied.Lost(w.man
 
 // isMet reports whether applying w would change nothing.
 func (c *Call) isMet(w *wanted, m *member) bool {
-	return m.Annotation(c.families.marks.applied) == w.digest && len(w.drift(m)) == 0
+	return c.isCurrent(w, m) && c.declarer(m) == w.manifest.GetAnnotations()[c.families.marks.declaredBy] && len(w.drift(m)) == 0
+}
+
+// isCurrent reports whether w is what was last applied to a child.
+func (c *Call) isCurrent(w *wanted, m *member) bool {
+	return m.Annotation(c.families.marks.applied) == w.digest
+}
+
+// differences names the values in w that a child does not have, marks aside.
+func (w *wanted) differences(m *member) []fieldpath.Path {
+	return slices.DeleteFunc(manifest.Differences(w.manifest.Object, m.Doc()), func(path fieldpath.Path) bool {
+		return path[0] == "metadata" && len(path) > 1 && (path[1] == "ownerReferences" || names.IsKey(path[len(path)-1]))
+	})
 }
 
 // checkFindable makes sure that the clean-up will look where a distant child is.
-func (c *Call) checkFindable(w *wanted) error {
+func (c *Call) checkFindable(kind schema.GroupVersionKind, key types.NamespacedName) error {
+	what := ref{kind.GroupKind(), key}
 	owned := ownedKinds(c.parent.Kind)
-	at := slices.IndexFunc(owned, func(child registry.Child) bool { return child.GVK.GroupKind() == w.kind })
+	at := slices.IndexFunc(owned, func(child registry.Child) bool { return child.GVK.GroupKind() == what.kind })
 	switch {
 	case at < 0:
-		return fmt.Errorf("%s is outside its parent's namespace, so the operator itself has to delete it: add %s", w.ref, ownsCall(w.resource.Kind, ""))
-	case !owned[at].AnyNamespace && !c.families.options.Scope.Contains(w.key.Namespace):
-		return errOutOfScope(w)
+		return fmt.Errorf("%s is outside its parent's namespace, so the operator itself has to delete it: add %s", what, ownsCall(kind, ""))
+	case !owned[at].AnyNamespace && !c.families.options.Scope.Contains(key.Namespace):
+		return errOutOfScope(kind, key)
 	}
 	return nil
 }
 
-func errOutOfScope(w *wanted) error {
-	return fmt.Errorf("%s is outside the namespaces that the operator serves: allow that with %s", w.ref, ownsCall(w.resource.Kind, ", handler.AnyNamespace()"))
+func errOutOfScope(kind schema.GroupVersionKind, key types.NamespacedName) error {
+	return fmt.Errorf("%s is outside the namespaces that the operator serves: allow that with %s", ref{kind.GroupKind(), key}, ownsCall(kind, ", handler.AnyNamespace()"))
 }
 
 func ownsCall(kind schema.GroupVersionKind, options string) string {

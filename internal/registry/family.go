@@ -6,7 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/yamldoc"
 )
 
 // Child is a kind that a handler creates objects of.
@@ -57,6 +60,11 @@ type Related struct {
 type Family interface {
 	Apply(ctx context.Context, child client.Object) error
 	Ensure(ctx context.Context, child client.Object) error
+	Declare(children []client.Object) error
+	// Children, Get and List return JSON.
+	Children(ctx context.Context, kind schema.GroupVersionKind) ([]string, error)
+	Get(kind schema.GroupVersionKind, key types.NamespacedName) (string, error)
+	List(kind schema.GroupVersionKind, namespace string, selector labels.Selector) ([]string, error)
 	// CleanUp is the work of the handler named ChildCleanupID.
 	CleanUp(ctx context.Context) error
 }
@@ -72,6 +80,19 @@ func (h *Handler) Child(kind schema.GroupKind) *Child {
 // Own adds a child kind. It replaces an earlier entry, such as the kind's default.
 func (h *Handler) Own(child *Child) {
 	h.Children = append(slices.DeleteFunc(h.Children, func(c *Child) bool { return c.GVK.GroupKind() == child.GVK.GroupKind() }), child)
+}
+
+// ParseYAML reads the objects of a manifest.
+func ParseYAML(data []byte) ([]client.Object, error) {
+	parsed, err := yamldoc.Objects(data)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]client.Object, len(parsed))
+	for i, o := range parsed {
+		objects[i] = o
+	}
+	return objects, nil
 }
 
 // ChildCleanupID is the id of the delete handler that removes the children which

@@ -1,0 +1,187 @@
+package family
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/watcher"
+)
+
+// source is what a store watches. Handlers that ask for the same share a store.
+type source struct {
+	kind         schema.GroupVersionKind
+	anyNamespace bool
+	selector     string
+}
+
+// store caches the objects of a source, with the operator's own writes laid over
+// what the watch has delivered.
+type store struct {
+	source
+	families *Families
+	watcher  *watcher.Watcher
+	scope    watcher.Scope
+	matcher  labels.Selector
+
+	// objects is the view, by namespace and name.
+	objects   map[string]map[string]*member
+	byParent  index[types.UID, *member]
+	interests index[topic, *interest]
+	// ahead holds the names that the operator has written further than the watch has come.
+	ahead map[types.NamespacedName]*lead
+}
+
+// index maps a key to a set of values.
+type index[K, V comparable] map[K]map[V]struct{}
+
+func (i index[K, V]) add(key K, value V) {
+	if i[key] == nil {
+		i[key] = map[V]struct{}{}
+	}
+	i[key][value] = struct{}{}
+}
+
+func (i index[K, V]) remove(key K, value V) {
+	if delete(i[key], value); len(i[key]) == 0 {
+		delete(i, key)
+	}
+}
+
+func (f *Families) storeOf(from source) *store {
+	if at := slices.IndexFunc(f.stores, func(s *store) bool { return s.source == from }); at >= 0 {
+		return f.stores[at]
+	}
+	s := &store{
+		source: from, families: f, objects: map[string]map[string]*member{}, byParent: index[types.UID, *member]{},
+		interests: index[topic, *interest]{}, ahead: map[types.NamespacedName]*lead{},
+	}
+	s.matcher, _ = labels.Parse(from.selector) // registration has checked it
+	if !from.anyNamespace {
+		s.scope = f.options.Scope
+	}
+	s.watcher = watcher.New(watcher.Options{
+		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
+		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
+		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Listed: sync.OnceFunc(f.options.WakeAll),
+	})
+	f.stores = append(f.stores, s)
+	return s
+}
+
+// event is one change that the watch delivered.
+type event struct {
+	*member
+	deleted bool
+}
+
+// Event is part of watcher.Sink.
+func (s *store) Event(_ context.Context, eventType watch.EventType, o *object.Object) {
+	e := event{s.compact(o), eventType == watch.Deleted}
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	s.receive(e)
+}
+
+// Replace is part of watcher.Sink.
+func (s *store) Replace(_ context.Context, listing watcher.Listing) {
+	listed := make(map[types.NamespacedName]*member, len(listing.Objects))
+	for _, o := range listing.Objects {
+		m := s.compact(o)
+		listed[m.Key()] = m
+	}
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	s.dropLeads(listing)
+	for namespace, objects := range s.objects {
+		for _, old := range objects {
+			if (namespace == "" || listing.Covers(namespace)) && listed[old.Key()] == nil {
+				s.notify(nil, s.put(old.Key(), nil))
+			}
+		}
+	}
+	for key, m := range listed {
+		if old := s.at(key); old == nil || old.ResourceVersion != m.ResourceVersion {
+			s.notify(nil, s.put(key, m), m)
+		}
+	}
+}
+
+func (s *store) compact(o *object.Object) *member {
+	m, _ := s.families.parse(s.kind, o.JSON()) // it has been parsed once
+	return m
+}
+
+func (s *store) at(key types.NamespacedName) *member { return s.objects[key.Namespace][key.Name] }
+
+// put changes the view, and returns what it had. A nil m removes the name.
+func (s *store) put(key types.NamespacedName, m *member) (old *member) {
+	if old = s.at(key); old != nil {
+		s.byParent.remove(old.parent, old)
+		if delete(s.objects[key.Namespace], key.Name); len(s.objects[key.Namespace]) == 0 {
+			delete(s.objects, key.Namespace)
+		}
+	}
+	if m == nil {
+		return old
+	}
+	if s.objects[key.Namespace] == nil {
+		s.objects[strings.Clone(key.Namespace)] = map[string]*member{}
+	}
+	s.objects[key.Namespace][m.Name] = m
+	if m.parent != "" {
+		s.byParent.add(m.parent, m)
+	}
+	return old
+}
+
+// get returns one object or nil, and subscribes a follower, if any, to its name.
+func (s *store) get(reader *follower, key types.NamespacedName) *member {
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	if reader != nil {
+		reader.subscribe(s, topic{namespace: key.Namespace, name: key.Name}, nil)
+	}
+	return s.at(key)
+}
+
+// list returns the matching objects of one namespace or all, and subscribes a follower to them.
+func (s *store) list(reader *follower, namespace string, selector labels.Selector) (found []*member) {
+	s.families.mu.Lock()
+	for _, about := range topicsOfList(namespace, selector) {
+		reader.subscribe(s, about, selector)
+	}
+	if namespace != "" {
+		found = slices.Collect(maps.Values(s.objects[namespace]))
+	} else {
+		for _, objects := range s.objects {
+			found = slices.AppendSeq(found, maps.Values(objects))
+		}
+	}
+	s.families.mu.Unlock()
+	return sorted(slices.DeleteFunc(found, func(m *member) bool { return !selector.Matches(labels.Set(m.Labels())) }))
+}
+
+func (s *store) childrenOf(parent types.UID) []*member {
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	return sorted(slices.Collect(maps.Keys(s.byParent[parent])))
+}
+
+func sorted(members []*member) []*member {
+	slices.SortFunc(members, func(a, b *member) int {
+		if a.Namespace != b.Namespace {
+			return strings.Compare(a.Namespace, b.Namespace)
+		}
+		return strings.Compare(a.Name, b.Name)
+	})
+	return members
+}
