@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gopf-dev/gopf/internal/endstate"
+	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/registry"
 )
 
 const (
 	// stillness is how long a state must last to be the clean run's, or a final one.
 	stillness = 400 * time.Millisecond
 	// restlessAfter is when a wait of the clean run is taken to be in mid-call.
-	restlessAfter = 5 * time.Second
+	restlessAfter = 10 * time.Second
 	// stuckAfter is how long an idle operator has to mend a difference.
 	stuckAfter = 10 * time.Second
 )
@@ -38,7 +41,7 @@ func (r *trial) describe(s survey) endstate.State {
 	state, normalizer := endstate.State{}, r.normalizer()
 	for _, object := range s.present {
 		if !r.ignoredKinds[object.GetKind()] {
-			state.AddObject(normalizer, object, r.ignoredPaths[object.GetKind()])
+			state.AddObject(normalizer, object, slices.Concat(r.ignoredPaths[object.GetKind()], timerResults(r.env.handled(object))))
 		}
 	}
 	for i, snapshot := range r.outside {
@@ -49,6 +52,19 @@ func (r *trial) describe(s survey) endstate.State {
 		state.AddValue(normalizer, strings.TrimSuffix(fmt.Sprint("outside ", i+1), " 1"), value)
 	}
 	return state
+}
+
+// timerResults are left out because a restart changes when timers run.
+func timerResults(kind *registry.Kind) (paths []fieldpath.Path) {
+	if kind == nil {
+		return nil
+	}
+	for _, h := range kind.Handlers {
+		if h.Cause == registry.Timer && len(h.ResultPath) > 0 {
+			paths = append(paths, slices.Concat(fieldpath.Path{"status"}, h.ResultPath))
+		}
+	}
+	return paths
 }
 
 func (r *trial) afterWait(what string) {
@@ -88,16 +104,22 @@ func (r *trial) finish() {
 func (r *trial) record(limit time.Duration) checkpoint {
 	e := r.env
 	e.T.Helper()
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(lull / 2) {
-		if e.journal.quiet() < stillness {
+	var last endstate.State
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+		if e.journal.quiet() < lull {
+			time.Sleep(lull / 4)
 			continue
 		}
 		s := e.survey()
 		found := checkpoint{r.describe(s), e.unsettled(s) == nil}
 		atRest := found.settled || e.journal.hasDelays() || e.process.Load() == nil
-		if atRest && e.garbage(s) == nil && e.journal.quiet() >= stillness {
+		// The journal sees neither daemons nor the outside world, so the state must last too.
+		lasted := last != nil && len(found.state.Diff(last)) == 0
+		if atRest && lasted && e.garbage(s) == nil && e.journal.quiet() >= stillness {
 			return found
 		}
+		last = found.state
+		time.Sleep(stillness)
 	}
 	return checkpoint{}
 }

@@ -27,7 +27,7 @@ const (
 // that the clean run had there, and stop writing. The state is every object that
 // the scenario or the operator wrote to, less what always differs: UIDs, versions,
 // times, namespaces, the random part of generated names, allocated addresses and
-// ports, and the ledger.
+// ports, the ledger, and the results of timers.
 //
 // Each run is a subtest that is named for its fault, with an [Env] of its own, so
 // the scenario must use Env.T and not t. It should check outcomes and not count

@@ -41,6 +41,7 @@ func TestCrashPassesAnIdempotentOperator(t *testing.T) {
 	operatortest.Crash(t, newOperator, func(e *operatortest.Env) {
 		db := e.ApplyYAML(orders)[0]
 		db.Await("status.drift", "none")
+		e.Restart()
 		db.Patch("spec: {size: 2G}")
 		e.Object("v1", "ConfigMap", "orders").Await("data.size", "2G")
 		db.Delete()

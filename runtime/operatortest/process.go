@@ -87,6 +87,7 @@ func (e *Env) Stop() {
 func (e *Env) Restart() {
 	e.T.Helper()
 	e.Stop()
+	e.trial.beforeWait() // a hold on events would keep the first listing back too
 	e.launching.Lock()
 	e.launch()
 	e.launching.Unlock()
