@@ -66,6 +66,9 @@ func (p *pass) makePlan() (plan.Plan, *problem) {
 		return plan.Plan{}, &problem{"DamagedLedger", fmt.Errorf(
 			"%w, so it is unknown which handlers have run and none is called: restore the ledger, or remove it to run the create handlers again", err)}
 	}
+	if problem := p.readKopf(); problem != nil {
+		return plan.Plan{}, problem
+	}
 	in := p.input()
 	if memory := in.Memory; !memory.Started() {
 		memory.Resumed, memory.Inherited = in.Ledger != nil && in.Ledger.Created, p.inherited
@@ -104,7 +107,7 @@ func (p *pass) fail(problem *problem) error {
 	p.problem, p.settled = problem, true
 	p.stopDaemons(nil)
 	matched := p.factsOn != nil && slices.Contains(p.facts.Matches, true)
-	if p.draft.Ledger == nil && p.draft.Found().Err == nil && matched && !p.draft.HasFinalizer() && p.draft.ShowsReady(p.kind.engine.writes) {
+	if p.draft.Ledger == nil && p.draft.Found().Err == nil && matched && !p.draft.HasFinalizer() && !p.hasKopfState() && p.draft.ShowsReady(p.kind.engine.writes) {
 		p.draft.Ledger = &ledger.Ledger{UID: p.facts.UID, Version: p.kind.GVK.Version}
 	}
 	message := redact.Cut(p.kind.hide(p.draft.Base(), problem.err).Error())

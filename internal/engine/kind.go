@@ -62,7 +62,7 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 	for _, index := range k.Indexes {
 		index.Reset()
 	}
-	options := watcher.Options{Cluster: e.cluster, Parser: k.parser, Scope: e.Scope, Log: k.log, Sink: k, Listed: e.checkIndexes}
+	options := watcher.Options{Cluster: e.cluster, Parser: k.parser, Scope: e.Scope, Log: k.log, Sink: k, Listed: k.listed}
 	if k.Selector != nil {
 		strays := options
 		strays.Selector, strays.Sink, strays.Listed = e.Name.Held(), straySink{k}, nil
@@ -113,6 +113,9 @@ func (e *Engine) checkIndexes() {
 		e.WakeAll()
 	}
 }
+
+// Indexed reports whether every index is complete.
+func (e *Engine) Indexed() bool { return e.indexed.Load() || !e.hasIndexes() }
 
 func (e *Engine) hasIndexes() bool {
 	return slices.ContainsFunc(e.kinds, func(k *kind) bool { return len(k.Indexes) > 0 })

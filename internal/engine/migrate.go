@@ -10,9 +10,8 @@ import (
 	"github.com/gopf-dev/gopf/internal/writer"
 )
 
-// migrate brings state that another build or framework left into this one's terms.
+// migrate brings state that another build left into this one's terms.
 func (p *pass) migrate() error {
-	p.readKopf()
 	if l := p.draft.Ledger; l == nil || l.Version == p.kind.GVK.Version || p.gather() != nil {
 		return nil
 	}

@@ -107,6 +107,8 @@ type runner struct {
 	*Operator
 	log    logr.Logger
 	engine *engine.Engine
+	// webhooks is nil if the program has none.
+	webhooks *webhookServer
 	// joined is set in someone else's manager, which closes elected.
 	joined  bool
 	elected <-chan struct{}
@@ -175,7 +177,7 @@ func (r *runner) addTo(mgr manager.Manager) error {
 		r.loseLease(nil)
 		return nil
 	})
-	return errors.Join(mgr.Add(r), mgr.Add(sentinel), r.addChecks(mgr), r.addWebhooks(mgr))
+	return errors.Join(mgr.Add(r), mgr.Add(sentinel), r.addChecks(mgr), r.addWebhooks(mgr, r.engine.Client))
 }
 
 // NeedLeaderElection is false so that a standby fills its caches too.
@@ -185,7 +187,7 @@ func (*runner) NeedLeaderElection() bool { return false }
 func (r *runner) Start(ctx context.Context) error {
 	r.running.Lock()
 	defer r.running.Unlock()
-	r.err = r.live(logr.NewContext(ctx, r.log))
+	r.err = r.live(logr.NewContext(r.withEngine(ctx), r.log))
 	if ctx.Err() != nil && !r.joined {
 		return nil // await returns it; a stopping manager would only log it
 	}
@@ -216,6 +218,11 @@ func (r *runner) live(ctx context.Context) (err error) {
 	r.startedUp.Store(true)
 	defer func() { err = errors.Join(err, r.cleanUp(ctx)) }()
 	defer r.engine.Close()
+	unregister, err := r.registerWebhooks(ctx) // first, since a listing may take conversion
+	if err != nil {
+		return err
+	}
+	defer unregister()
 
 	// The watches outlast ctx, so that calls in their grace period see deletions.
 	watchCtx, stopWatching := context.WithCancel(context.WithoutCancel(ctx))

@@ -50,8 +50,8 @@ func (o *Operator) validateServing() error {
 	return errors.Join(problems...)
 }
 
-// newManager gives every part a logger, since one that fell back on
-// controller-runtime's global would print a stack trace if that is not set.
+// newManager gives a logger to every part that takes one. controller-runtime's
+// global prints a stack trace if it is used, unset, after a process's first 30 seconds.
 func (r *runner) newManager(config *rest.Config) (*probedManager, error) {
 	types, err := r.NewScheme()
 	quiet := r.log.V(2)
@@ -62,7 +62,7 @@ func (r *runner) newManager(config *rest.Config) (*probedManager, error) {
 		// The engine bounds its own stop.
 		GracefulShutdownTimeout: new(r.Grace + 4*cleanupTimeout),
 	}
-	if err := errors.Join(err, r.configureWebhookServer(&options)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	mgr, err := manager.New(config, options)

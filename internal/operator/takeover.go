@@ -1,3 +1,8 @@
 package operator
 
-func (o *Operator) validateTakeover() error { return nil }
+func (o *Operator) validateTakeover() error {
+	if o.Takeover == nil {
+		return nil
+	}
+	return o.Takeover.Validate(o.Registry.Kinds)
+}

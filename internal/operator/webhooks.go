@@ -1,15 +1,36 @@
 package operator
 
 import (
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/gopf-dev/gopf/internal/watcher"
 	"github.com/gopf-dev/gopf/internal/webhooks"
 )
 
-// Webhooks says how admission and conversion handlers are served.
-type Webhooks struct{}
+// Webhooks says how admission and conversion handlers are served. The zero value
+// suits an API server on this machine.
+type Webhooks struct {
+	// Namespace is where the operator is deployed, or empty for a local run.
+	Namespace string
+	// URL is how the API server reaches this process, if not through a Service or loopback.
+	URL string
+	// Address is the host:port to listen on, or empty to follow from the rest.
+	Address string
+	// CertDir holds mounted certificates, or is empty for self-made ones.
+	CertDir string
+	// Interval is the time between checks of the certificates and their bundles, or 0 for the default.
+	Interval time.Duration
+}
 
 // WebhookDeployment is what webhooks add to an operator's manifests.
 type WebhookDeployment = webhooks.Deployment
@@ -20,17 +41,60 @@ func (o *Operator) WebhookDeployment(namespace string) WebhookDeployment {
 	if !o.Registry.HasWebhooks() {
 		return WebhookDeployment{}
 	}
-	scope, _ := watcher.ParseScope(o.Namespaces) // Validate reports it
-	catalog := webhooks.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
-	d := catalog.Deployment(webhooks.Place{Namespace: namespace}, int32(webhook.DefaultPort), true)
+	w := o.Webhooks
+	w.Namespace = namespace
+	_, port := w.listenAddress()
+	d := o.webhookCatalog().Deployment(w.place(), int32(port), w.CertDir == "")
 	d.Args = []string{"--webhook-namespace=" + namespace}
 	return d
 }
 
-func (o *Operator) validateWebhooks() error { return o.Registry.ValidateConversions() }
+func (o *Operator) webhookCatalog() webhooks.Catalog {
+	scope, _ := watcher.ParseScope(o.Namespaces) // Validate reports it
+	return webhooks.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
+}
 
-// configureWebhookServer prepares the manager that Run is about to make.
-func (o *Operator) configureWebhookServer(*manager.Options) error { return nil }
+func (w Webhooks) place() webhooks.Place {
+	return webhooks.Place{Namespace: w.Namespace, URL: strings.TrimSuffix(w.URL, "/")}
+}
 
-// addWebhooks serves the webhooks from a manager: Run's own, or one given to AddTo.
-func (r *runner) addWebhooks(manager.Manager) error { return nil }
+// listenAddress gives port 0 for any free one.
+func (w Webhooks) listenAddress() (host string, port int) {
+	var portText string
+	switch target, err := url.Parse(w.URL); {
+	case w.Address != "":
+		host, portText, _ = net.SplitHostPort(w.Address)
+	case w.URL != "" && err == nil:
+		if portText = cmp.Or(target.Port(), "443"); webhooks.IsLoopback(target.Hostname()) {
+			host = target.Hostname()
+		}
+	case w.Namespace != "":
+		return "", webhook.DefaultPort
+	default:
+		return loopback, 0
+	}
+	port, _ = strconv.Atoi(portText)
+	return host, port
+}
+
+const loopback = "127.0.0.1"
+
+func (o *Operator) validateWebhooks() error {
+	w, problems := o.Webhooks, []error{o.Registry.ValidateConversions()}
+	if w.Namespace != "" && len(validation.IsDNS1123Label(w.Namespace)) > 0 {
+		problems = append(problems, fmt.Errorf("the webhooks' namespace %q is not a namespace name: give the one that the operator is deployed in", w.Namespace))
+	}
+	if target, err := url.Parse(w.URL); w.URL != "" &&
+		(err != nil || target.Hostname() == "" || w.place().URL != "https://"+target.Host || !isPort(cmp.Or(target.Port(), "443"))) {
+		problems = append(problems, fmt.Errorf("the webhook URL %q is not https://host:port: write it like https://dev.example.com:9443, with no path", w.URL))
+	}
+	if _, port, err := net.SplitHostPort(w.Address); w.Address != "" && (err != nil || !isPort(port)) {
+		problems = append(problems, fmt.Errorf("the webhook address %q is not host:port: write it like :9443 or 127.0.0.1:9443", w.Address))
+	}
+	return errors.Join(problems...)
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
+}

@@ -1,0 +1,168 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	k8sruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/gopf-dev/gopf/internal/certs"
+	"github.com/gopf-dev/gopf/internal/webhooks"
+)
+
+const webhookInterval = 10 * time.Second
+
+// webhookServer is one run's part in a manager's webhook server.
+type webhookServer struct {
+	mgr    manager.Manager
+	keeper *webhooks.Keeper
+	// borrowed is set if the server has certificates that are not the operator's.
+	borrowed bool
+	// assumesLoopback is set if nothing says how the API server gets here.
+	assumesLoopback bool
+}
+
+// addWebhooks serves the webhooks from a manager: Run's own, or one given to AddTo.
+func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) error {
+	if !r.Registry.HasWebhooks() {
+		return nil // asking a manager for its server opens a port
+	}
+	known := k8sruntime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(known), apiextensionsv1.AddToScheme(known)); err != nil {
+		return err
+	}
+	direct, err := client.New(mgr.GetConfig(), client.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: known, Mapper: mgr.GetRESTMapper(), FieldOwner: string(r.Name), Log: r.log,
+	})
+	if err != nil {
+		return err
+	}
+	catalog, server := r.webhookCatalog(), mgr.GetWebhookServer()
+	s := &webhookServer{
+		mgr: mgr, assumesLoopback: r.Webhooks.Namespace == "" && r.Webhooks.URL == "",
+		keeper: &webhooks.Keeper{Catalog: catalog, Place: r.Webhooks.place(), Client: direct, Log: r.log, Now: r.Now},
+	}
+	if err := s.configure(server, r.Webhooks, r.joined); err != nil {
+		return err
+	}
+	(&webhooks.Endpoints{Catalog: catalog, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
+	r.webhooks = s
+	listening := server.StartedChecker()
+	return mgr.AddReadyzCheck(string(r.Name)+"-webhooks", func(request *http.Request) error {
+		if err := s.keeper.Problem(); err != nil {
+			return err
+		}
+		return listening(request)
+	})
+}
+
+// configure gives the server an address and certificates, unless it is someone
+// else's and has them, and tells the keeper where to find both.
+func (s *webhookServer) configure(server webhook.Server, settings Webhooks, joined bool) (err error) {
+	k, options := s.keeper, &webhook.Options{}
+	standard, isStandard := server.(*webhook.DefaultServer)
+	if isStandard {
+		options = &standard.Options
+	}
+	files := certs.Files{
+		Dir:         cmp.Or(settings.CertDir, options.CertDir, filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs")),
+		Certificate: cmp.Or(options.CertName, "tls.crt"), Key: cmp.Or(options.KeyName, "tls.key"),
+	}
+	supplied := !isStandard || suppliesCertificate(options)
+	s.borrowed = joined && (supplied || settings.CertDir == "" && files.Exist())
+	host, port := options.Host, cmp.Or(options.Port, webhook.DefaultPort)
+	if !s.borrowed {
+		host, port = settings.listenAddress()
+		if settings.Address == "" { // the manager's own choices stand
+			host, port = cmp.Or(options.Host, host), cmp.Or(options.Port, port)
+		}
+		if port == 0 {
+			if port, err = webhooks.FreePort(host); err != nil {
+				return err
+			}
+		}
+		options.Host, options.Port = host, port
+		options.TLSOpts = append(options.TLSOpts, func(config *tls.Config) { config.GetCertificate = k.Certificate })
+	}
+	if s.assumesLoopback {
+		if host == "" || net.ParseIP(host).IsUnspecified() {
+			host = loopback
+		}
+		k.Place.URL = "https://" + net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	switch deployed := settings.Namespace != ""; {
+	case settings.CertDir != "" || s.borrowed && files.Exist():
+		k.Source = certs.Mounted(files, !deployed)
+	case s.borrowed:
+	case deployed:
+		k.Source = certs.Shared(k.Client, types.NamespacedName{Namespace: settings.Namespace, Name: k.SecretName()}, k.Hosts(k.Place), k.Now)
+	default:
+		k.Source = certs.InMemory(k.Hosts(k.Place), k.Now)
+	}
+	return nil
+}
+
+func suppliesCertificate(options *webhook.Options) bool {
+	var config tls.Config
+	for _, apply := range options.TLSOpts {
+		apply(&config)
+	}
+	return config.GetCertificate != nil
+}
+
+// registerWebhooks tells the API server of the webhooks, until unregister is called.
+func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err error) {
+	s := r.webhooks
+	if s == nil {
+		return func() {}, nil
+	}
+	reachable := !s.assumesLoopback
+	for attempt := 1; s.assumesLoopback; attempt++ {
+		if reachable, err = webhooks.SharesLoopback(ctx, s.mgr.GetConfig(), s.mgr.GetHTTPClient()); err == nil {
+			break
+		}
+		if attempt == 1 && ctx.Err() == nil {
+			r.log.Error(err, "Cannot keep the webhooks registered; trying again")
+		}
+		select {
+		case <-ctx.Done():
+			return func() {}, nil
+		case <-time.After(time.Second):
+		}
+	}
+	switch {
+	case s.borrowed && (!reachable || s.keeper.Source == nil):
+		r.log.Info("The manager's webhook server has its own certificates, so the webhooks are served but not registered: apply their configurations from the manifests")
+		s.keeper.StandDown()
+		return func() {}, nil
+	case !reachable:
+		return nil, fmt.Errorf("the API server at %s is not on this machine, so it cannot call the webhooks on loopback: "+
+			"pass --webhook-url with an address at which it reaches this process or, in a Pod, --webhook-namespace", s.mgr.GetConfig().Host)
+	}
+	return s.keeper.Start(ctx, cmp.Or(r.Webhooks.Interval, webhookInterval)), nil
+}
+
+// awaitHandlers holds an admission request until what handlers rely on is there.
+func (r *runner) awaitHandlers(ctx context.Context) error {
+	ready := func(context.Context) (bool, error) { return r.startedUp.Load() && r.engine.Indexed(), nil }
+	if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, ready) != nil {
+		return errors.New("the operator is still starting: try again")
+	}
+	return nil
+}
