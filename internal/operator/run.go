@@ -82,6 +82,7 @@ func (o *Operator) Connect(ctx context.Context) (*rest.Config, error) {
 	if config.UserAgent == "" {
 		config.UserAgent = string(o.Name) + " gopf"
 	}
+	connect.RereadTokenOnRefusal(config)
 	return config, connect.Check(ctx, config)
 }
 
