@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: test lint demo soak
+.PHONY: bench test lint demo soak
 
 # The tests mostly wait for an API server, so many can run on few cores.
 test:
@@ -17,3 +17,7 @@ SEED ?= 1
 soak:
 	go test -count 1 -timeout 30m -v ./test/soak -soak.seed $(SEED) \
 		-soak.objects 1000 -soak.rounds 5 -soak.changes 2000 -soak.kills 8 -soak.settle 4m
+
+# About half an hour on two cores. BENCH takes flags, such as "--runs 1".
+bench:
+	go run ./bench $(BENCH)
