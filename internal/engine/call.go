@@ -54,6 +54,7 @@ type call struct {
 	results    []writer.Result
 	steps      map[string]bool
 	family     *family.Call
+	resync     time.Duration
 	// edited is the object as the last Edit left it, which may hold new secrets.
 	edited atomic.Pointer[jsondoc.Doc]
 	// misuse is the first error of a method that cannot return one.
@@ -147,6 +148,9 @@ func (c *call) execute(ctx context.Context) {
 
 func (c *call) callFunction(ctx context.Context) (err error) {
 	defer registry.Recover("the handler", &err)
+	if c.handler.Cause == registry.Sync {
+		c.kind.engine.follows.Drop(c.follower())
+	}
 	result, err := c.handler.Func(ctx, &c.request)
 	c.mu.Lock()
 	if err == nil {
@@ -189,7 +193,7 @@ func (c *call) judge(ctx context.Context) {
 		c.outcome = plan.Outcome{Verdict: plan.Interrupted}
 		return
 	case c.err == nil:
-		c.outcome = plan.Outcome{Verdict: plan.Succeeded}
+		c.outcome = plan.Outcome{Verdict: plan.Succeeded, Delay: c.resyncDelay()}
 		return
 	case errors.Is(cause, context.DeadlineExceeded) && errors.Is(c.err, context.DeadlineExceeded):
 		c.err = fmt.Errorf("timed out after %v: %w", c.handler.Timeout, c.err)

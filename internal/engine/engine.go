@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"github.com/gopf-dev/gopf/internal/family"
+	"github.com/gopf-dev/gopf/internal/follow"
 	"github.com/gopf-dev/gopf/internal/kopf"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/names"
@@ -70,6 +71,7 @@ type Engine struct {
 	cluster  *kube.Cluster
 	kinds    []*kind
 	families *family.Families
+	follows  *follow.Set
 	turns    *turns.Keeper[item]
 	recorder record.EventRecorder
 	// unwatched holds the resource of each kind that is only read.
@@ -99,7 +101,7 @@ func New(options Options) (*Engine, error) {
 	for _, registered := range options.Registry.Watched() {
 		e.kinds = append(e.kinds, newKind(e, registered))
 	}
-	e.families = e.newFamilies()
+	e.families, e.follows = e.newFamilies(), e.newFollows()
 	return e, nil
 }
 
@@ -112,6 +114,7 @@ func (e *Engine) Watch(ctx context.Context) {
 		}
 	}
 	watching.Go(func() { e.families.Run(ctx) })
+	watching.Go(func() { e.follows.Run(ctx) })
 	watching.Wait()
 }
 

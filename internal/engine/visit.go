@@ -100,6 +100,7 @@ func (k *kind) bury(l *life) bool {
 	k.setProblem(l, nil)
 	k.count(l, nil)
 	k.engine.families.Forget(k.Kind, l.key)
+	k.engine.follows.Forget(k.Kind, l.key)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.lives[l.key] == l {

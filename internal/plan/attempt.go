@@ -61,7 +61,8 @@ func Begin(in Input, h *registry.Handler) *Attempt {
 	case registry.Daemon:
 		in.Memory.edit(h).Running = true
 	case registry.Sync:
-		in.Memory.edit(h).poked = false
+		slot := in.Memory.edit(h)
+		slot.poked, slot.resyncAt = false, time.Time{}
 	}
 	// Stored only if the call is slow. A crash then leaves the work owed.
 	if h.Cause == registry.Update && record.State != ledger.Waiting && record.State != ledger.Retrying {

@@ -35,6 +35,7 @@ type Slot struct {
 	record             *ledger.Record
 	lastStart, lastEnd time.Time
 	waitUntil          time.Time
+	resyncAt           time.Time
 	syncedOn           uint64
 }
 

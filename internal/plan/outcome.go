@@ -26,7 +26,8 @@ const (
 type Outcome struct {
 	Verdict Verdict
 	Message string
-	// Delay is the time until the next call, for Waits and Retries.
+	// Delay is the time until the next call, for Waits and Retries. A sync handler
+	// that has Succeeded may have one too.
 	Delay time.Duration
 }
 
@@ -64,6 +65,9 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 		return
 	case Succeeded:
 		record = a.succeed(in)
+		if h.Cause == registry.Sync && outcome.Delay > 0 {
+			in.Memory.edit(h).resyncAt = in.Now.Add(outcome.Delay)
+		}
 	case Waits:
 		record.State = ledger.Waiting
 		in.Memory.edit(h).waitUntil = in.Now.Add(outcome.Delay)

@@ -78,7 +78,7 @@ type Standing struct {
 	Phase   Phase
 	// Why is the reason for Due, or what holds up Blocked.
 	Why string
-	// At is when Later ends.
+	// At is when Later ends, or when a Settled sync handler asked to be called again.
 	At time.Time
 }
 
@@ -123,7 +123,7 @@ type planner struct {
 // Wake is when the plan will next change by time alone, or zero for never.
 func (p Plan) Wake() (wake time.Time) {
 	for _, s := range p.Standings {
-		if s.Phase == Later && (wake.IsZero() || s.At.Before(wake)) {
+		if (s.Phase == Later || s.Phase == Settled && !s.At.IsZero()) && (wake.IsZero() || s.At.Before(wake)) {
 			wake = s.At
 		}
 	}

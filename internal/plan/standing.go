@@ -81,6 +81,10 @@ func (p *planner) begin(s *Standing, slot Slot) {
 			s.Why = "the object changed"
 		case slot.poked:
 			s.Why = "a child or related object changed"
+		case slot.resyncAt.After(p.Now):
+			s.At = slot.resyncAt
+		case !slot.resyncAt.IsZero():
+			s.Why = "it asked to be called again"
 		}
 	case registry.Timer:
 		s.Why = "its time has come"

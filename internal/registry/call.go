@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/fieldpath"
@@ -64,6 +65,9 @@ type Session interface {
 	Memo(reflect.Type) any
 	// Family is the call's access to children and related objects.
 	Family() Family
+	Follow(client.Object) error
+	ResyncAfter(time.Duration)
+	Config() *rest.Config
 }
 
 // Plain is a user's struct dressed as a client.Object.
