@@ -3,7 +3,9 @@ GOLANGCI_LINT ?= golangci-lint
 .PHONY: bench test lint demo soak
 
 # The tests mostly wait for an API server, so many can run on few cores.
+# One test builds a module outside the checkout from the module cache alone.
 test:
+	go mod download
 	go test -race -timeout 10m -parallel 16 ./...
 
 lint:
