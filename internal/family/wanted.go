@@ -114,7 +114,12 @@ func (c *Call) ownerReference() metav1.OwnerReference {
 func (c *Call) parentRef() ref { return ref{c.parent.Kind.GVK.GroupKind(), c.parent.Object.Key()} }
 
 // drift names the fields of a child that others have changed since w was applied.
-func (w *wanted) drift(m *member) []fieldpath.Path { return m.applied.Lost(w.manifest.Object) }
+func (w *wanted) drift(m *member) []fieldpath.Path {
+	if kube.IsBuiltIn(w.kind.Group) {
+		return m.applied.Lost(w.manifest.Object, nil)
+	}
+	return m.applied.Lost(w.manifest.Object, m.Doc())
+}
 
 // isMet reports whether applying w would change nothing.
 func (c *Call) isMet(w *wanted, m *member) bool {
@@ -128,7 +133,7 @@ func (c *Call) isCurrent(w *wanted, m *member) bool {
 
 // differences names the values in w that a child does not have, marks aside.
 func (w *wanted) differences(m *member) []fieldpath.Path {
-	return slices.DeleteFunc(manifest.Differences(w.manifest.Object, m.Doc()), func(path fieldpath.Path) bool {
+	return slices.DeleteFunc(manifest.Differences(nil, w.manifest.Object, m.Doc()), func(path fieldpath.Path) bool {
 		return path[0] == "metadata" && len(path) > 1 && (path[1] == "ownerReferences" || names.IsKey(path[len(path)-1]))
 	})
 }

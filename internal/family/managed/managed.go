@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/gopf-dev/gopf/internal/family/manifest"
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 )
@@ -36,51 +37,73 @@ var untracked = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsondoc.
 
 // Lost lists the fields of a manifest that the set does not cover, in order. An
 // item of a list is named by its position in the manifest.
-func (s Set) Lost(manifest jsondoc.Doc) []fieldpath.Path {
-	return lostFields(nil, nil, jsondoc.Merge(manifest, untracked), jsondoc.Parse(string(s)))
+//
+// In a custom resource, a free-form object whose fields have all been lost is written
+// in the set just like an atomic one that is still ours. For those, pass the stored
+// object, whose values tell the two apart; otherwise nil.
+func (s Set) Lost(applied, stored jsondoc.Doc) []fieldpath.Path {
+	w := walk{compare: stored != nil}
+	set := jsondoc.Parse(string(s))
+	set["."] = jsondoc.Doc{} // an empty set must not read as the whole object
+	w.value(nil, jsondoc.Merge(applied, untracked), stored, set)
+	return w.lost
 }
 
-func lostFields(found []fieldpath.Path, path fieldpath.Path, fields, set jsondoc.Doc) []fieldpath.Path {
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		found = lost(found, path.Child(key), fields[key], jsondoc.Child(set, "f:"+key))
-	}
-	return found
+type walk struct {
+	compare bool
+	lost    []fieldpath.Path
 }
 
-func lost(found []fieldpath.Path, path fieldpath.Path, value any, set jsondoc.Doc) []fieldpath.Path {
-	if set != nil && len(set) == 0 {
-		return found // ours whole
-	}
-	switch value := value.(type) {
-	case jsondoc.Doc:
-		if len(value) > 0 {
-			return lostFields(found, path, value, set)
+func (w *walk) value(path fieldpath.Path, value, stored any, set jsondoc.Doc) {
+	fields, isObject := value.(jsondoc.Doc)
+	items, isList := value.([]any)
+	switch {
+	case set != nil && len(set) == 0: // ours whole
+		if w.compare && (isObject || isList) {
+			w.lost = append(w.lost, manifest.Differences(path, value, stored)...)
 		}
-		return found
-	case []any:
-		for i, item := range value {
-			at, itemSet := path.Child(strconv.Itoa(i)), findItem(item, set)
-			if fields, isObject := item.(jsondoc.Doc); isObject && itemSet != nil {
-				found = lostFields(found, at, fields, itemSet)
-			} else if itemSet == nil {
-				found = append(found, at)
-			}
+	case isObject:
+		storedFields, _ := stored.(jsondoc.Doc)
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			w.value(path.Child(key), fields[key], storedFields[key], jsondoc.Child(set, "f:"+key))
 		}
-		return found
+		if len(fields) == 0 && set == nil && path[0] != "metadata" { // the server keeps no empty labels
+			w.lost = append(w.lost, path)
+		}
+	case isList:
+		for i, item := range items {
+			w.item(path.Child(strconv.Itoa(i)), item, stored, set)
+		}
+	default:
+		w.lost = append(w.lost, path)
 	}
-	return append(found, path)
 }
 
-// findItem returns the part of a list's set that is about one item, or nil. A key
-// may have fields that the server filled in, such as a port's protocol.
-func findItem(item any, set jsondoc.Doc) jsondoc.Doc {
+// item finds the part of a list's set that is about one item. A key may have
+// fields that the server filled in, such as a port's protocol.
+func (w *walk) item(path fieldpath.Path, item, storedList any, set jsondoc.Doc) {
 	fields, _ := item.(jsondoc.Doc)
 	for name := range set {
 		if text, isValue := strings.CutPrefix(name, "v:"); isValue && jsondoc.Equal(jsondoc.ParseValue(text), item) {
-			return jsondoc.Child(set, name)
+			return
 		}
-		if text, isKey := strings.CutPrefix(name, "k:"); isKey && hasKey(fields, jsondoc.Parse(text), jsondoc.Child(set, name)) {
-			return jsondoc.Child(set, name)
+		text, isKey := strings.CutPrefix(name, "k:")
+		if !isKey {
+			continue
+		}
+		if key, itemSet := jsondoc.Parse(text), jsondoc.Child(set, name); hasKey(fields, key, itemSet) {
+			w.value(path, item, withKey(storedList, key), itemSet)
+			return
+		}
+	}
+	w.lost = append(w.lost, path)
+}
+
+func withKey(list any, key jsondoc.Doc) any {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if len(manifest.Differences(nil, key, item)) == 0 {
+			return item
 		}
 	}
 	return nil

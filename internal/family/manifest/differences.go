@@ -9,10 +9,10 @@ import (
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 )
 
-// Differences lists the values of a manifest that a stored object lacks. It knows
-// no schema, so a value that the server has merely rewritten counts too.
-func Differences(manifest, stored jsondoc.Doc) []fieldpath.Path {
-	return differences(nil, nil, manifest, stored)
+// Differences lists what a manifest has at a path and a stored object lacks there. It
+// knows no schema, so a value that the server has merely rewritten counts too.
+func Differences(path fieldpath.Path, value, stored any) []fieldpath.Path {
+	return differences(nil, path, value, stored)
 }
 
 func differences(found []fieldpath.Path, path fieldpath.Path, value, stored any) []fieldpath.Path {
