@@ -83,7 +83,7 @@ func (p *pass) verify() (moved bool, err error) {
 			return false, err
 		}
 		if p.draft.Base() != before { // what this process concluded from the old version is void
-			l.memory, p.draft = plan.Memory{}, nil
+			l.memory = plan.Memory{}
 		}
 	}
 	l.verified = true
@@ -117,13 +117,15 @@ func (p *pass) invoke(c *call) {
 	if p.draft != nil && (p.progress || !routine) {
 		p.watchSlow()
 	}
+	p.inCall = true
 	p.unlocked(c.run)
+	p.inCall = false
 	if p.slow != nil {
 		p.slow.Stop()
 		p.slow = nil
 	}
 	p.closing, p.progress = c, true
-	if c.handler.NoFinalizer && c.outcome.Verdict == plan.Succeeded {
+	if c.handler.NoFinalizer && (c.outcome.Verdict == plan.Succeeded || c.outcome.Verdict == plan.GaveUp) {
 		p.kind.mu.Lock()
 		p.life.rare().deleted = append(p.life.rare().deleted, c.handler)
 		p.kind.mu.Unlock()
@@ -218,7 +220,7 @@ func (p *pass) retract(refused *writer.RefusedError) bool {
 		}
 		p.closed = slices.Delete(p.closed, i, i+1)
 		cause := fmt.Errorf("its result or status edits cannot be stored: %w", refused.Err)
-		succeeded := c.outcome.Verdict == plan.Succeeded
+		succeeded := c.outcome.Verdict == plan.Succeeded || c.outcome.Verdict == plan.Waits
 		c.err, c.outcome = cause, plan.Outcome{Verdict: plan.GaveUp, Message: c.message(cause)}
 		c.report()
 		if c.attempt != nil && succeeded {

@@ -44,12 +44,16 @@ type call struct {
 	// dropResult and dropChanges keep an event handler from feeding itself.
 	dropResult, dropChanges bool
 
-	// mu guards what the handler's goroutines may add.
-	mu       sync.Mutex
+	// editMu guards the edits. It is held while the user's functions run, and those
+	// may set conditions.
+	editMu   sync.Mutex
 	edits    []*writer.Edit
 	editOpen bool
 	// saved is the version after the last edits that were written.
-	saved      *object.Object
+	saved *object.Object
+
+	// mu guards what else the handler's goroutines may add.
+	mu         sync.Mutex
 	conditions []metav1.Condition
 	results    []writer.Result
 	steps      map[string]bool

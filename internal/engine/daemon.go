@@ -101,6 +101,8 @@ func (s *daemonStore) Read(o *object.Object) {
 	k.wake(l, priorityWake) // the watch's event will bring nothing new
 }
 
+func (*daemonStore) HasProgress() bool { return false }
+
 func (s *daemonStore) currentDraft() *writer.Draft { return s.draft }
 
 func (s *daemonStore) writeEdit(ctx context.Context, _ *call, e *writer.Edit) error {

@@ -46,7 +46,7 @@ func (k *kind) announce(l *life, eventType watch.EventType, o *object.Object) bo
 
 func withEvent(events []event, e event) []event {
 	if last := len(events) - 1; last >= maxBacklog-1 && e.eventType == watch.Modified && events[last].eventType == watch.Modified {
-		e.merged = true
+		e.merged, e.own, e.byEvent = true, false, false
 		events = events[:last]
 	}
 	return append(events, e)

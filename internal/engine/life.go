@@ -65,7 +65,7 @@ type lifeExtras struct {
 	daemons   []*call
 	pokes     []*registry.Handler
 	memos     map[reflect.Type]any
-	// deleted lists the delete handlers without a finalizer that have succeeded.
+	// deleted lists the delete handlers without a finalizer that are through.
 	deleted []*registry.Handler
 }
 

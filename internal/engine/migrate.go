@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/gopf-dev/gopf/internal/kube"
@@ -36,7 +38,7 @@ func (p *pass) stateInVersion(version string) (snapshot.State, error) {
 	}
 	resource = resource.InVersion(version)
 	text, err := resource.Get(ctx, base.Key())
-	if apierrors.IsNotFound(err) {
+	if _, notServed := errors.AsType[*kube.NotServedError](err); notServed || apierrors.IsNotFound(err) {
 		return snapshot.State{}, nil
 	}
 	if err != nil {

@@ -45,6 +45,7 @@ type pass struct {
 	// progress is set while an outcome or step is not stored, and mustCommit if
 	// that has to be mended before anything else is called.
 	progress, mustCommit bool
+	inCall               bool
 	failures             int
 	slow                 *time.Timer
 	slowSince            time.Time
@@ -61,8 +62,8 @@ type pass struct {
 func (p *pass) run() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.kind.resource() == nil { // the listing that follows its return wakes everything
-		return nil
+	if p.kind.resource() == nil {
+		return errNotServed
 	}
 	return p.persist(p.step)
 }
@@ -125,6 +126,9 @@ func (p *pass) Wrote(o *object.Object) {
 
 // Read is part of writer.Observer.
 func (p *pass) Read(o *object.Object) { p.kind.read(p.life, o) }
+
+// HasProgress is part of writer.Observer.
+func (p *pass) HasProgress() bool { return p.progress || p.inCall }
 
 // step does the next thing that the object needs.
 func (p *pass) step() (done bool, err error) {
@@ -198,8 +202,11 @@ func (p *pass) follow(next plan.Plan) (done bool, err error) {
 	if h == nil && !again && (next.Finalizer == plan.Remove || next.Forget) {
 		return p.release(next)
 	}
-	if err := p.commit(next.Ready()); err != nil {
-		return false, err
+	// An object on its way out that we do not hold is written to only for a handler's sake.
+	if !p.facts.Deleting || p.facts.HasFinalizer || p.draft.HasChanges() || p.progress && p.draft.LedgerUnsaved() {
+		if err := p.commit(next.Ready()); err != nil {
+			return false, err
+		}
 	}
 	p.kind.count(p.life, gaugesOf(p.kind, next, p.facts.Deleting && p.facts.HasFinalizer))
 	p.wake, p.settled = next.Wake(), !slices.ContainsFunc(next.Standings, isUnderway)

@@ -24,14 +24,16 @@ import (
 const maxStepBytes = 16 << 10
 
 func (c *call) noteMisuse(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.misuse == nil {
 		c.misuse = err
 	}
 }
 
 func (c *call) Edit(visible any, change func(decoded any)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.editMu.Lock()
+	defer c.editMu.Unlock()
 	if !c.editOpen {
 		c.edits, c.editOpen = append(c.edits, writer.NewEdit(c.handler, c.editBase())), true
 	}
@@ -60,20 +62,18 @@ func (c *call) editBase() *object.Object {
 }
 
 func (c *call) SetCondition(condition metav1.Condition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	condition.Message = c.secrets().Hide(condition.Message)
 	if err := (status.Fields{}).SetCondition(condition, 0, c.kind.engine.Now()); err != nil {
 		c.noteMisuse(&registry.PermanentError{Err: fmt.Errorf("set a condition: %w", err)})
 		return
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.conditions = append(c.conditions, condition)
 }
 
 func (c *call) SetResult(result any) {
 	if err := c.addResult(result); err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
 		c.noteMisuse(err)
 	}
 }
@@ -97,6 +97,8 @@ func (c *call) addResult(value any) error {
 }
 
 func (c *call) hasChanges() bool {
+	c.editMu.Lock()
+	defer c.editMu.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.edits)+len(c.conditions)+len(c.results) > 0
@@ -105,10 +107,10 @@ func (c *call) hasChanges() bool {
 // flush writes the call's edits and hands the rest to the draft. After an error
 // it can be called again; what was refused is not tried twice.
 func (c *call) flush(ctx context.Context, to store) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.editMu.Lock()
+	defer c.editMu.Unlock()
 	if c.dropChanges {
-		c.edits, c.conditions, c.results = nil, nil, nil
+		c.edits = nil
 	}
 	c.editOpen = false
 	for len(c.edits) > 0 {
@@ -121,8 +123,13 @@ func (c *call) flush(ctx context.Context, to store) error {
 		}
 		c.saved = to.currentDraft().View()
 	}
+	c.mu.Lock()
 	draft, conditions, results := to.currentDraft(), c.conditions, c.results
 	c.conditions, c.results = nil, nil
+	c.mu.Unlock()
+	if c.dropChanges {
+		return nil
+	}
 	var err error
 	for _, result := range results {
 		err = errors.Join(err, draft.SetResult(c.handler, result))

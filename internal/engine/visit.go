@@ -47,7 +47,9 @@ func (k *kind) beginPass(l *life) *pass {
 	l.visiting, l.stirred = true, false
 	p.called, p.wake, p.settled, p.problem, p.mustCommit = nil, time.Time{}, false, nil, p.progress
 	p.backlog, p.inherited = l.backlog, l.inherited
-	p.events = append(p.events, k.takeEvents(l)...)
+	for _, e := range k.takeEvents(l) {
+		p.events = withEvent(p.events, e)
+	}
 	return p
 }
 
@@ -56,6 +58,8 @@ func (k *kind) endPass(p *pass, err error) time.Time {
 	switch {
 	case errors.Is(err, writer.ErrGone):
 		p.wake, p.problem, p.settled = time.Time{}, nil, false
+	case errors.Is(err, errNotServed): // the listing that follows its return wakes everything
+		unsaved = p
 	case errors.Is(err, ledger.ErrNoRoom) && !p.progress:
 		p.problem, p.settled = noRoom(err), true
 	case err != nil:

@@ -31,9 +31,10 @@ const (
 )
 
 var (
-	errStopping = errors.New("the operator is stopping")
-	errDeleted  = errors.New("the object is being deleted")
-	errUnwanted = errors.New("the object no longer matches")
+	errStopping  = errors.New("the operator is stopping")
+	errDeleted   = errors.New("the object is being deleted")
+	errNotServed = errors.New("the kind is not served")
+	errUnwanted  = errors.New("the object no longer matches")
 )
 
 // item is a name in the queue. It keeps no object alive.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -35,9 +36,18 @@ func (r *Resource) InVersion(version string) *Resource {
 	return &other
 }
 
+// namesObject tells a 404 for an object from one for its whole kind.
+func namesObject(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name != ""
+}
+
 // Get reads the current state of one object.
 func (r *Resource) Get(ctx context.Context, key types.NamespacedName) (string, error) {
 	body, err := do(ctx, r.at(r.cluster.rest.Get(), key.Namespace).Name(key.Name))
+	if apierrors.IsNotFound(err) && !namesObject(err) {
+		return "", &NotServedError{r.Kind}
+	}
 	return string(body), r.explain(err, "get", "", key.Namespace)
 }
 

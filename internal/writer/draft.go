@@ -164,9 +164,8 @@ func (d *Draft) Rebase(newer *object.Object) {
 		}
 		d.unsure = nil
 	}
-	clean := d.Ledger.Equal(d.found.Ledger)
 	d.base = newer
-	if d.keepsLedger && d.readLedger() && clean {
+	if d.keepsLedger && d.readLedger() && !d.observer.HasProgress() {
 		d.Ledger = d.found.Ledger.Clone()
 		d.restoreLedger()
 	}

@@ -64,4 +64,7 @@ type Observer interface {
 	Wrote(*object.Object)
 	// Read gives the server's current version.
 	Read(*object.Object)
+	// HasProgress reports whether the draft's ledger holds work that is not stored.
+	// If not, a ledger that someone else has stored takes its place.
+	HasProgress() bool
 }

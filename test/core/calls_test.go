@@ -232,3 +232,45 @@ func TestPromise02IdempotencyKeys(t *testing.T) {
 	b.Widgets.Settle("w")
 	b.Equal("a new object has the old one's key", b.Calls.With("create")[2] == creates[0], false)
 }
+
+func TestPromise02AnotherProcessesProgressIsNotOverwritten(t *testing.T) {
+	b := bed.New(t)
+	register := func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("create", b.Calls.Note("create"))
+		bed.Widgets(op).OnDelete("delete", returning(nil))
+	}
+	planned, overtaken := bed.NewGate(), bed.NewGate()
+	beforeFirstWrite(b, "/w", func() {
+		planned.Open()
+		<-overtaken
+	})
+	b.Start(register)
+	b.Widgets.Create("w", "{spec: {}}")
+	<-planned
+	other := b.Start(register)
+	b.Widgets.Settle("w")
+	other.Stop()
+	overtaken.Open()
+	b.Widgets.Patch("w", "{spec: {size: 2G}}")
+	b.Widgets.Await("w", "status.observedGeneration", "2")
+	b.Widgets.AwaitReady("w", "True")
+	b.Calls.Are("create w")
+}
+
+func TestPromise02A404ForTheKindIsNoDeletion(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) { bed.Widgets(op).OnUpdate("update", b.Calls.Note("update")) })
+	created(b, "{spec: {}}")
+	mend := b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.Contains(r.URL.Path, "/widgets/") {
+			http.NotFound(w, r)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	b.Widgets.Patch("w", "{spec: {size: 2G}}")
+	b.AwaitEvent("w", "does not serve Widget")
+	mend()
+	b.Widgets.Await("w", "status.observedGeneration", "2")
+	b.Calls.Are("update w 2G")
+}

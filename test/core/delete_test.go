@@ -176,3 +176,20 @@ func TestWorkDoesNotOutliveItsObject(t *testing.T) {
 		})
 	}
 }
+
+func TestAReleasedObjectIsNotWrittenToAgain(t *testing.T) {
+	b := bed.New(t)
+	register := func(op *runtime.Operator) {
+		bed.Widgets(op).OnDelete("delete", b.Calls.Note("delete"))
+		bed.Widgets(op).OnEvent("audit", returning(nil))
+	}
+	run := b.Start(register)
+	created(b, "{metadata: {finalizers: [example.com/other]}, spec: {}}")
+	b.Widgets.Delete("w")
+	b.Widgets.Settle("w")
+	run.Stop()
+	b.Start(register)
+	b.Widgets.Settle("w")
+	b.Calls.Are("delete w")
+	b.Equal("writes", b.Widgets.Writes("w"), 3)
+}

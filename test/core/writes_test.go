@@ -67,8 +67,11 @@ func TestPromise14EditsAndConditionsAreWrittenHoweverTheCallEnds(t *testing.T) {
 	b.Start(func(op *runtime.Operator) {
 		bed.Widgets(op).OnCreate("create", func(_ context.Context, r *bed.Request) (any, error) {
 			if r.Attempt == 1 {
-				r.Edit(func(w *bed.Widget) { w.Spec.Count++; w.Labels = map[string]string{"edited": "yes"} })
-				r.SetCondition(metav1.Condition{Type: "Backed", Status: metav1.ConditionFalse, Reason: "NoDisk"})
+				r.Edit(func(w *bed.Widget) {
+					w.Spec.Count++
+					w.Labels = map[string]string{"edited": "yes"}
+					r.SetCondition(metav1.Condition{Type: "Backed", Status: metav1.ConditionFalse, Reason: "NoDisk"})
+				})
 			}
 			panic("after the edit")
 		}, hourly)

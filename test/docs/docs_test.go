@@ -15,6 +15,7 @@ const root = "../.."
 
 var (
 	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	anyCode = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
 	link    = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
 )
 
@@ -73,8 +74,8 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
-		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target[1])); err != nil && !strings.ContainsAny(target[1], " ,") {
+		for _, target := range link.FindAllStringSubmatch(anyCode.ReplaceAllString(read(t, page), ""), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target[1])); err != nil {
 				t.Errorf("%s links to %s, which does not exist", page, target[1])
 			}
 		}
