@@ -132,6 +132,7 @@ func (k *kind) advance(l *life, o *object.Object, joined bool) bool {
 		return false
 	}
 	l.interrupt()
+	k.observe(l)
 	for _, index := range k.Indexes {
 		if !l.selected {
 			index.Remove(l.key)
@@ -154,6 +155,7 @@ func (k *kind) drop(l *life) {
 	l.ended = true
 	l.interrupt()
 	k.metrics.Objects.Dec()
+	k.observe(l)
 	for _, index := range k.Indexes {
 		index.Remove(l.key)
 	}

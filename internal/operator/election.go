@@ -49,7 +49,7 @@ func (r *runner) lead(ctx context.Context) error {
 		r.log.Info("Operator started", "operator", string(r.Name))
 		defer r.log.Info("Operator stopped")
 		defer context.AfterFunc(ctx, func() { r.log.Info("Stopping", "grace", r.Grace.String()) })()
-		return r.engine.Work(ctx, r.lease)
+		return r.work(ctx)
 	}
 	if r.election != nil {
 		return r.election.Lead(ctx, work)

@@ -10,6 +10,7 @@ const (
 	Startup Stage = "start-up"
 	Cleanup Stage = "clean-up"
 	Probe   Stage = "probe"
+	Lead    Stage = "leader"
 )
 
 // Hook is a function of the whole operator rather than of an object.

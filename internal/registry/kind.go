@@ -21,6 +21,8 @@ type Kind struct {
 	Handlers []*Handler
 	Indexes  []Indexer
 	Webhooks Webhooks
+	// Observers are fed like Indexes.
+	Observers []Observer
 	// Definition is nil unless the operator defines the kind's CRD.
 	Definition *Definition
 
@@ -50,7 +52,7 @@ type Indexer interface {
 }
 
 // IsWatched reports whether the kind needs a watch.
-func (k *Kind) IsWatched() bool { return len(k.Handlers) > 0 || len(k.Indexes) > 0 }
+func (k *Kind) IsWatched() bool { return len(k.Handlers)+len(k.Indexes)+len(k.Observers) > 0 }
 
 // Has reports whether the kind has a handler for any of the causes.
 func (k *Kind) Has(causes Cause) bool {

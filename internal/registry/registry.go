@@ -20,6 +20,9 @@ type Registry struct {
 	Kinds []*Kind
 	Hooks []*Hook
 
+	RawWebhooks    []RawWebhook
+	RawConversions []RawConversion
+
 	mistakes []error
 	reader   atomic.Pointer[Reader]
 }

@@ -36,6 +36,7 @@ type Endpoints struct {
 
 // Register adds the endpoints to a server.
 func (e *Endpoints) Register(server webhook.Server) {
+	e.registerRaw(server)
 	for _, h := range e.hooks() {
 		handle := func(ctx context.Context, request admission.Request) admission.Response {
 			r := &review{Endpoints: e, hook: h, request: request}

@@ -53,6 +53,9 @@ func (c Catalog) crdNames() (crds []string) {
 	for _, kind := range c.Registry.Converted() {
 		crds = append(crds, c.Plural(kind.WithVersion(""))+"."+kind.Group)
 	}
+	for _, raw := range c.Registry.RawConversions {
+		crds = append(crds, raw.CRD)
+	}
 	return crds
 }
 

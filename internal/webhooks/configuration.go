@@ -45,8 +45,7 @@ func (c Catalog) configurationName(at Place) string {
 
 // configurations are the mutating and the validating one, if each has any webhooks.
 func (c Catalog) configurations(at Place, bundle []byte) (objects []client.Object) {
-	var mutating []registrationv1.MutatingWebhook
-	var validating []registrationv1.ValidatingWebhook
+	mutating, validating := c.rawWebhooks(at, bundle)
 	for _, h := range c.hooks() {
 		w := c.webhook(h, at, bundle)
 		if h.Cause == registry.Validate {

@@ -1,7 +1,6 @@
 package webhooks
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,24 +25,16 @@ const maxConversionBytes = 256 << 20
 
 // serveConversion stands in for controller-runtime's handler, which needs a scheme.
 func (e *Endpoints) serveConversion(w http.ResponseWriter, r *http.Request) {
-	var review apiextensionsv1.ConversionReview
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxConversionBytes)).Decode(&review); err != nil || review.Request == nil {
-		http.Error(w, "the body is not a ConversionReview of at most 256 MiB", http.StatusBadRequest)
-		return
-	}
-	response := &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
-	for _, raw := range review.Request.Objects {
-		converted, err := e.convert(jsondoc.Parse(string(raw.Raw)), review.Request.DesiredAPIVersion)
-		if err != nil {
-			e.Log.Error(err, "Conversion failed")
-			response.ConvertedObjects, response.Result = nil, metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
-			break
+	e.answerConversion(w, r, func(request apiextensionsv1.ConversionRequest) (objects []k8sruntime.RawExtension, err error) {
+		for _, raw := range request.Objects {
+			converted, err := e.convert(jsondoc.Parse(string(raw.Raw)), request.DesiredAPIVersion)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, k8sruntime.RawExtension{Raw: []byte(jsondoc.Text(converted))})
 		}
-		response.ConvertedObjects = append(response.ConvertedObjects, k8sruntime.RawExtension{Raw: []byte(jsondoc.Text(converted))})
-	}
-	review.Request, review.Response = nil, response
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(review) // it fails only if the API server has hung up
+		return objects, nil
+	})
 }
 
 func (e *Endpoints) convert(doc jsondoc.Doc, apiVersion string) (jsondoc.Doc, error) {

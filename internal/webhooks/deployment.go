@@ -70,7 +70,7 @@ func (c Catalog) Deployment(at Place, port int32, selfMadeCertificates bool) Dep
 			d.Conversions[kind] = c.conversion(at, nil)
 		}
 	}
-	if len(c.hooks()) > 0 {
+	if c.admits() {
 		d.Objects = append(d.Objects, d.service(at.Namespace, c.admissionService()))
 	}
 	for _, configuration := range c.configurations(at, nil) {

@@ -125,7 +125,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	case ctx.Err() != nil:
 	case err != nil && (previous == nil || previous.Error() != err.Error()):
 		k.Log.Error(err, "Cannot keep the webhooks registered; trying again")
-	case err == nil && previous != nil && k.isLocal() && len(k.hooks()) > 0:
+	case err == nil && previous != nil && k.isLocal() && k.admits():
 		k.Log.Info("Webhooks registered until the operator stops", "url", k.Place.URL, "ifKilled", k.removalCommand())
 	case err == nil && previous != nil:
 		k.Log.Info("Webhooks registered")

@@ -156,7 +156,7 @@ func (k *Keeper) publishConversion(ctx context.Context, name string, material ce
 			k.displaced[name] = crd.Spec.Conversion
 		}
 		k.switchedOn = k.switchedOn || converter == nil
-		crd.Spec.Conversion = k.conversion(k.Place, material.Authorities)
+		crd.Spec.Conversion = k.conversionOf(name, k.Place, material.Authorities)
 	}
 	err := k.Client.Update(ctx, crd)
 	k.claimed[name] = err == nil

@@ -1,0 +1,111 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// leaderPatience is how long leader functions may take to end after the grace period.
+const leaderPatience = 5 * time.Second
+
+type (
+	engineKey   struct{}
+	gracefulKey struct{}
+)
+
+func (r *runner) withEngine(ctx context.Context) context.Context {
+	return context.WithValue(ctx, engineKey{}, r.engine)
+}
+
+// EngineFrom returns the engine of the run that ctx comes from, or nil.
+func EngineFrom(ctx context.Context) *engine.Engine {
+	e, _ := ctx.Value(engineKey{}).(*engine.Engine)
+	return e
+}
+
+// Graceful returns the context that outlasts a leader function's by the grace period.
+func Graceful(ctx context.Context) context.Context {
+	if graceful, ok := ctx.Value(gracefulKey{}).(context.Context); ok {
+		return graceful
+	}
+	return ctx
+}
+
+// work runs the engine and the leader functions, until ctx ends or one of them gives up.
+func (r *runner) work(ctx context.Context) error {
+	hooks := r.Registry.HooksAt(registry.Lead)
+	if len(hooks) == 0 {
+		return r.engine.Work(ctx, r.lease)
+	}
+	graceful, endGrace := context.WithCancel(context.WithoutCancel(ctx))
+	defer endGrace()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(r.lease, func() { stop(); endGrace() })()
+	context.AfterFunc(ctx, func() {
+		pause(graceful, r.Grace)
+		endGrace()
+	})
+
+	var running sync.WaitGroup
+	problems := make([]error, len(hooks))
+	for i, hook := range hooks {
+		running.Go(func() {
+			if problems[i] = r.keepLeading(context.WithValue(ctx, gracefulKey{}, graceful), hook); problems[i] != nil {
+				stop()
+			}
+		})
+	}
+	ended := make(chan struct{})
+	go func() { running.Wait(); close(ended) }()
+	err := r.engine.Work(ctx, r.lease)
+	stop()
+	select {
+	case <-ended:
+	case <-graceful.Done():
+	}
+	select {
+	case <-ended:
+		return errors.Join(append(problems, err)...)
+	case <-time.After(leaderPatience):
+		return errors.Join(err, errors.New("stopped while an OnLead function was still running, because it ignores its context"))
+	}
+}
+
+// keepLeading calls a leader function until it succeeds, fails for good, or ctx ends.
+func (r *runner) keepLeading(ctx context.Context, hook *registry.Hook) error {
+	for attempt := 1; ctx.Err() == nil; attempt++ {
+		err := hook.Call(ctx)
+		if err == nil || ctx.Err() != nil {
+			break
+		}
+		if _, permanent := errors.AsType[*registry.PermanentError](err); permanent {
+			return fmt.Errorf("leader handler %s: %w", hook.ID, err)
+		}
+		delay := engine.Delay(time.Second, time.Minute, attempt)
+		if wait, ok := errors.AsType[*registry.WaitError](err); ok {
+			delay = wait.Delay
+			r.log.Info("Leader handler is waiting", "handler", hook.ID, "for", wait.Message)
+		} else {
+			if delayed, ok := errors.AsType[*registry.DelayError](err); ok {
+				delay = delayed.Delay
+			}
+			r.log.Error(err, "Leader handler failed; will retry", "handler", hook.ID, "attempt", attempt)
+		}
+		pause(ctx, max(delay, 20*time.Millisecond))
+	}
+	return nil
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
