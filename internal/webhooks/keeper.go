@@ -20,8 +20,8 @@ const (
 	// switchDelay lets the API server notice a CRD's first conversion webhook, of
 	// which it gives no sign. A listing before then would not be converted.
 	switchDelay = time.Second
-	// withdrawTimeout is taken from the time that the process has to stop.
-	withdrawTimeout = 3 * time.Second
+	// withdrawTimeout is long, since what is left behind refuses requests.
+	withdrawTimeout = 15 * time.Second
 )
 
 var errStarting = errors.New("the webhooks are not registered yet")
