@@ -126,6 +126,24 @@ func AdoptMatching[T any](fn func(parent *T) (labels.Selector, error)) ChildOpti
 	}}
 }
 
+// Inherit takes over from an earlier operator. Objects that already have the parent
+// as their controller, lack this operator's label and pass accepts count as declared
+// before, so they are deleted unless declared again. C is any type that [For] would
+// take. The whole kind is then cached.
+func Inherit[C any](accepts func(child *C) bool) ChildOption {
+	return ChildOption{func(child *registry.Child, _ *registry.Handler) error {
+		if accepts == nil {
+			return errNilFunction
+		}
+		child.Inherit = func(text string) (accepted bool, err error) {
+			defer registry.Recover("the Inherit function", &err)
+			decoded, err := registry.CodecFor[C]().Decode(text)
+			return err == nil && accepts(decoded.(*C)), err
+		}
+		return nil
+	}}
+}
+
 // Recreate updates a declared child by deleting it and making it again, as kinds
 // with immutable fields need.
 func Recreate() ChildOption { return strategy(registry.Recreate) }

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ResyncAfter has a sync handler that succeeds called again after d, unless
+// ResyncAfter has a sync handler that succeeds or waits called again after d, unless
 // something else calls it sooner. It holds for this call only, and the shortest d wins.
 func (r *Request[T]) ResyncAfter(d time.Duration) { r.session().ResyncAfter(d) }
 

@@ -37,6 +37,13 @@ func Watches(apiVersion, kind string, opts ...WatchOption) Option {
 	})
 }
 
+// WatchesOnDemand lets a sync handler read kinds with [Related] that are only known
+// at run time. Such a kind is cached from its first read on, in the served
+// namespaces, and is not in the generated RBAC.
+func WatchesOnDemand() Option {
+	return syncFlag("WatchesOnDemand", func(h *registry.Handler) { h.WatchesOnDemand = true })
+}
+
 // FromAnyNamespace also caches the objects outside the namespaces that the operator
 // serves. The operator then needs to read the kind in the whole cluster.
 func FromAnyNamespace() WatchOption {

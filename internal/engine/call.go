@@ -36,7 +36,7 @@ type call struct {
 	request registry.Call
 	// seen is the version that the handler was given, and old its Old.
 	seen *object.Object
-	old  jsondoc.Doc
+	old  string
 	// attempt is nil for a call that is not retried.
 	attempt *plan.Attempt
 	store   store
@@ -214,6 +214,9 @@ func (c *call) judgeError() {
 		outcome.Verdict = plan.GaveUp
 	} else if wait, ok := errors.AsType[*registry.WaitError](c.err); ok {
 		outcome.Verdict, outcome.Delay = plan.Waits, max(wait.Delay, minDelay)
+		if resync := c.resyncDelay(); resync > 0 { // as when it waits for its children
+			outcome.Delay = min(outcome.Delay, resync)
+		}
 	} else if delayed, ok := errors.AsType[*registry.DelayError](c.err); ok {
 		outcome.Delay = max(delayed.Delay, minDelay)
 	} else if c.attempt != nil {

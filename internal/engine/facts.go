@@ -74,6 +74,9 @@ func (p *pass) makePlan() (plan.Plan, *problem) {
 		memory.Resumed, memory.Inherited = in.Ledger != nil && in.Ledger.Created, p.inherited
 	}
 	in.Memory.Observe(in.Object.State, in.Now)
+	if in.Object.Deleting {
+		in.Memory.NoteDeletion(in.Kind)
+	}
 	p.collectDaemons()
 	next := plan.Make(in)
 	p.draft.Ledger = next.Ledger

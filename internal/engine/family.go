@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/family"
+	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -27,6 +29,15 @@ func (e *Engine) poke(registered *registry.Kind, key types.NamespacedName, h *re
 			more.pokes = append(more.pokes, h)
 		}
 		k.wake(l, priorityChange)
+	}
+}
+
+// pokeForStatus makes the handlers that watch status due, if someone else's change touched it.
+func (p *pass) pokeForStatus(before, after *object.Object) {
+	for _, h := range p.kind.Handlers {
+		if h.WatchStatus && !jsondoc.Equal(before.Status(), after.Status()) {
+			p.life.memory.Poke(h)
+		}
 	}
 }
 

@@ -88,7 +88,8 @@ func (l *life) interrupt() {
 	}
 	if c := l.calling; c != nil {
 		h := c.handler
-		if h.Cause&(registry.Event|registry.Delete) == 0 || over && h.HoldsFinalizer() {
+		goesOn := h.Cause&(registry.Event|registry.Delete) != 0 || h.WhileDeleting && c.seen.Deleting && !over
+		if !goesOn || over && h.HoldsFinalizer() {
 			c.cancel(errDeleted)
 		}
 	}

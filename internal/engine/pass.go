@@ -112,6 +112,7 @@ func (p *pass) catchUp() error {
 		if l.seen != nil && l.seen.ResourceVersion != base.ResourceVersion {
 			p.foreign++
 			l.memory.EndWaits()
+			p.pokeForStatus(l.seen, base)
 		}
 		l.seen, p.decodes = base, false
 	}

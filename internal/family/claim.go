@@ -105,6 +105,9 @@ func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
 	if slices.Contains(c.claimed, rules) {
 		return nil
 	}
+	if err := c.inherit(ctx, rules); err != nil || c.parent.Object.Deleting {
+		return err
+	}
 	selector, err := c.adoptionSelector(rules)
 	if selector == nil || err != nil {
 		return err
@@ -134,6 +137,29 @@ func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
 		}
 	}
 	c.claimed = append(c.claimed, rules)
+	return nil
+}
+
+// inherit marks as the handler's the children that an earlier operator made.
+func (c *Call) inherit(ctx context.Context, rules *registry.Child) error {
+	if rules.Inherit == nil {
+		return nil
+	}
+	for _, m := range c.families.children[rules].childrenOf(c.parent.Object.UID) {
+		if m.controller == "" || c.isTied(m) {
+			continue
+		}
+		accepted, err := rules.Inherit(m.JSON())
+		if accepted {
+			var resource *kube.Resource
+			if resource, err = c.families.resource(ctx, rules.GVK); err == nil {
+				_, err = c.adopt(ctx, resource, m, c.parent.Handler.ID)
+			}
+		}
+		if err != nil {
+			return awaitNews(err, rules, m)
+		}
+	}
 	return nil
 }
 

@@ -51,6 +51,10 @@ type Families struct {
 	stores    []*store
 	children  map[*registry.Child]*store
 	related   map[*registry.Related]*store
+	// demanded holds the *store of each kind that has been read on demand.
+	demanded sync.Map
+	// toRun hands those stores to Run.
+	toRun chan *store
 
 	// mu guards the fields below, and the contents of stores and followers.
 	mu        sync.Mutex
@@ -62,7 +66,7 @@ type Families struct {
 // New makes Families.
 func New(options Options) *Families {
 	f := &Families{
-		options: options, marks: marksOf(options.Operator),
+		options: options, marks: marksOf(options.Operator), toRun: make(chan *store),
 		children: map[*registry.Child]*store{}, related: map[*registry.Related]*store{},
 		followers: map[ref][]*follower{}, orphaning: map[ref]types.UID{},
 	}
@@ -79,7 +83,7 @@ func New(options Options) *Families {
 func (f *Families) addStores(h *registry.Handler) {
 	for _, child := range h.Children {
 		from := source{child.GVK, child.AnyNamespace, f.marks.parent}
-		if child.AdoptMatching != nil { // what it may adopt has no label yet
+		if child.AdoptMatching != nil || child.Inherit != nil { // what it may adopt has no label yet
 			from.selector = ""
 		}
 		f.children[child] = f.storeOf(from)
@@ -95,7 +99,15 @@ func (f *Families) Run(ctx context.Context) {
 	for _, s := range f.stores {
 		watching.Go(func() { s.watcher.Run(ctx) })
 	}
-	watching.Wait()
+	for {
+		select {
+		case s := <-f.toRun:
+			watching.Go(func() { s.watcher.Run(ctx) })
+		case <-ctx.Done():
+			watching.Wait()
+			return
+		}
+	}
 }
 
 // Problem says why a watch is not working, or is nil.

@@ -45,7 +45,7 @@ func (c *Call) errNotSync(what string) error {
 // visible is the parent's children of one kind, less those that other handlers declared.
 func (c *Call) visible(rules *registry.Child) []*member {
 	return slices.DeleteFunc(c.families.children[rules].childrenOf(c.parent.Object.UID), func(m *member) bool {
-		return m.controller == "" || c.declarer(m) != "" && !c.isDeclarer(m)
+		return m.controller == "" || rules.Inherit != nil && !c.isTied(m) || c.declarer(m) != "" && !c.isDeclarer(m)
 	})
 }
 
@@ -80,11 +80,10 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 	if c.follower == nil {
 		return nil, nil, c.errNotSync("Related")
 	}
-	at := slices.IndexFunc(c.parent.Handler.Related, func(r *registry.Related) bool { return r.GVK == kind })
-	if at < 0 {
-		return nil, nil, fmt.Errorf("the handler does not watch %s in %s: add handler.Watches(%[2]q, %[1]q)", kind.Kind, kind.GroupVersion())
+	s, err := c.watched(kind)
+	if err != nil {
+		return nil, nil, err
 	}
-	s := c.families.related[c.parent.Handler.Related[at]]
 	resource := s.watcher.Resource()
 	if resource == nil {
 		return nil, nil, &kube.NotServedError{Kind: kind}
@@ -98,6 +97,17 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 			*namespace, kind.Kind, kind.GroupVersion())
 	}
 	return s, resource, nil
+}
+
+func (c *Call) watched(kind schema.GroupVersionKind) (*store, error) {
+	h := c.parent.Handler
+	if at := slices.IndexFunc(h.Related, func(r *registry.Related) bool { return r.GVK == kind }); at >= 0 {
+		return c.families.related[h.Related[at]], nil
+	}
+	if h.WatchesOnDemand {
+		return c.families.demand(kind)
+	}
+	return nil, fmt.Errorf("the handler does not watch %s in %s: add handler.Watches(%[2]q, %[1]q)", kind.Kind, kind.GroupVersion())
 }
 
 func texts(members []*member) []string {

@@ -60,6 +60,12 @@ func (f *Families) storeOf(from source) *store {
 	if at := slices.IndexFunc(f.stores, func(s *store) bool { return s.source == from }); at >= 0 {
 		return f.stores[at]
 	}
+	s := f.newStore(from)
+	f.stores = append(f.stores, s)
+	return s
+}
+
+func (f *Families) newStore(from source) *store {
 	s := &store{
 		source: from, families: f, objects: map[string]map[string]*member{}, byParent: index[types.UID, *member]{},
 		interests: index[topic, *interest]{}, ahead: map[types.NamespacedName]*lead{},
@@ -73,7 +79,6 @@ func (f *Families) storeOf(from source) *store {
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
 		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Listed: sync.OnceFunc(f.options.WakeAll),
 	})
-	f.stores = append(f.stores, s)
 	return s
 }
 

@@ -42,7 +42,7 @@ func (p *planner) anyMatch(accepts func(*registry.Handler) bool) bool {
 
 func (p *planner) needsLedger() bool {
 	if p.Object.Deleting {
-		return p.Object.HasFinalizer || p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Delete && h.NoFinalizer })
+		return p.Object.HasFinalizer || p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Delete && h.NoFinalizer || h.WhileDeleting })
 	}
 	return p.Object.HasFinalizer && p.Kind.Unmatched != registry.Hold ||
 		p.anyMatch(func(h *registry.Handler) bool { return h.Cause&Stored != 0 && !h.NoFinalizer })

@@ -20,6 +20,8 @@ type Memory struct {
 	// Inherited is set if it merely existed by then.
 	Inherited bool
 
+	sawDeletion bool
+
 	since, lastChange ledger.Moment
 	essence           uint64
 	slots             []*Slot
@@ -88,6 +90,16 @@ func (m *Memory) EndWaits() {
 	for _, slot := range m.slots {
 		slot.waitUntil = time.Time{}
 	}
+}
+
+// NoteDeletion makes the sync handlers that go on during a deletion due, once.
+func (m *Memory) NoteDeletion(kind *registry.Kind) {
+	for _, h := range kind.Handlers {
+		if h.WhileDeleting && !m.sawDeletion {
+			m.Poke(h)
+		}
+	}
+	m.sawDeletion = true
 }
 
 // Poke makes a sync handler due, because a child or related object changed.

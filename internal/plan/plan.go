@@ -100,7 +100,7 @@ func Make(in Input) Plan {
 	p.openLedger()
 	ending := in.Object.Deleting || p.Ledger != nil && p.Ledger.Leaving
 	for i, h := range in.Kind.Handlers {
-		if ending == (h.Cause == registry.Delete) && h.Cause != registry.Event {
+		if ending == (h.Cause == registry.Delete) && h.Cause != registry.Event || h.WhileDeleting && in.Object.Deleting {
 			p.standings[i] = p.stand(i, h)
 		} else {
 			p.standings[i] = Standing{Handler: h, Record: p.record(h), Phase: Dormant}

@@ -23,6 +23,9 @@ type Child struct {
 	// AdoptMatching, unless nil, gives for a parent (a *T) the selector of the
 	// objects to adopt. Children that do not match it are released.
 	AdoptMatching func(parent any) (labels.Selector, error)
+	// Inherit, unless nil, tests the JSON of an object that the parent controls but
+	// this operator did not make.
+	Inherit func(child string) (bool, error)
 
 	Strategy Strategy
 	// Rolling changes one child at a time.

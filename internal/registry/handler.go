@@ -89,6 +89,9 @@ type Handler struct {
 	Limits   Limits
 	Children []*Child
 	Related  []*Related
+
+	// These three are for sync handlers, and named after their options.
+	WhileDeleting, WatchStatus, WatchesOnDemand bool
 }
 
 // Limits hold calls back for the sake of something outside the cluster.
