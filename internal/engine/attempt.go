@@ -95,18 +95,21 @@ func (c *call) begin(attempt *plan.Attempt) {
 	for _, change := range attempt.Changes {
 		c.request.Diff = append(c.request.Diff, registry.Change{Path: change.Path.String(), Old: change.Old, New: change.New})
 	}
-	if doc, whole := attempt.Old.Doc(); whole {
-		c.old = withIdentity(doc, c.seen)
-		c.request.Old, _ = c.handler.Codec.Decode(jsondoc.Text(c.old)) // nil if T has changed too much since
+	if attempt.Old.IsZero() {
+		return
+	}
+	if text, whole := attempt.Old.JSON(identity(c.seen)); whole {
+		c.old = text
+		c.request.Old, _ = c.handler.Codec.Decode(text) // nil if T has changed too much since
 	}
 }
 
-func withIdentity(doc jsondoc.Doc, o *object.Object) jsondoc.Doc {
+func identity(o *object.Object) jsondoc.Doc {
 	metadata := jsondoc.Doc{"name": o.Name, "uid": string(o.UID), "creationTimestamp": o.Text("metadata", "creationTimestamp")}
 	if o.Namespace != "" {
 		metadata["namespace"] = o.Namespace
 	}
-	return jsondoc.Merge(doc, jsondoc.Doc{"apiVersion": o.Text("apiVersion"), "kind": o.Text("kind"), "metadata": metadata})
+	return jsondoc.Doc{"apiVersion": o.Text("apiVersion"), "kind": o.Text("kind"), "metadata": metadata}
 }
 
 // invoke runs a call with the pass unlocked, and leaves it to be closed.

@@ -66,7 +66,7 @@ func (c *call) secrets() redact.Secrets {
 	if len(c.kind.secretPaths) == 0 {
 		return nil
 	}
-	docs := []jsondoc.Doc{c.seen.Doc(), c.old, c.kind.newest(c.life).Doc()}
+	docs := []jsondoc.Doc{c.seen.Doc(), jsondoc.Parse(c.old), c.kind.newest(c.life).Doc()}
 	if edited := c.edited.Load(); edited != nil {
 		docs = append(docs, *edited)
 	}

@@ -16,7 +16,7 @@ type Doc = map[string]any
 // for text that the API server or this library encoded.
 func Parse(text string) Doc {
 	var doc Doc
-	if kjson.Unmarshal([]byte(text), &doc) != nil || doc == nil {
+	if text == "" || kjson.Unmarshal([]byte(text), &doc) != nil || doc == nil {
 		return Doc{}
 	}
 	return doc

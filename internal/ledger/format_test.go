@@ -112,7 +112,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		l.MapStates(func(s snapshot.State) snapshot.State {
 			snapshot.Salt("salt").Diff(s, settled, append(watched, nil))
-			s.Doc()
+			s.JSON(nil)
 			return s
 		})
 		if text, _, err := l.Encode(Limits{Room: MaxSize}); err == nil {

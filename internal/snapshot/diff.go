@@ -3,6 +3,9 @@ package snapshot
 import (
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
@@ -22,7 +25,7 @@ func (salt Salt) Diff(old, current State, under []fieldpath.Path) []Change {
 	var changes []Change
 	sameEssence := old.Essence == current.Essence || old.Digested() && old.Sum == salt.Hash(current.Essence)
 	var was, now jsondoc.Doc
-	if !sameEssence {
+	if !sameEssence && old.Digested() {
 		was, now = jsondoc.Parse(old.Essence), jsondoc.Parse(current.Essence)
 	}
 	if len(under) == 0 {
@@ -38,14 +41,14 @@ func (salt Salt) Diff(old, current State, under []fieldpath.Path) []Change {
 			if watched && old.Digested() {
 				changes = salt.diffTree(changes, path, before, current.Value(path))
 			} else if watched {
-				changes = diffValues(changes, path, before, current.Value(path))
+				changes = diffText(changes, path, jsondoc.Text(before), jsondoc.Text(current.Value(path)))
 			}
 		case sameEssence:
 		case old.Digested():
 			reached, node := descend(was, path)
 			changes = salt.diffTree(changes, reached, node, valueAt(now, reached))
 		default:
-			changes = diffValues(changes, path, valueAt(was, path), valueAt(now, path))
+			changes = diffText(changes, path, textAt(old.Essence, path), textAt(current.Essence, path))
 		}
 	}
 	return changes
@@ -66,19 +69,44 @@ func holdsLabels(path fieldpath.Path) bool {
 		len(path) == 2 && path[0] == "metadata" && (path[1] == "labels" || path[1] == "annotations")
 }
 
-func diffValues(changes []Change, path fieldpath.Path, old, current any) []Change {
-	if jsondoc.Equal(old, current) {
+func textAt(text string, path fieldpath.Path) string {
+	for _, key := range path {
+		text = membersOf(text)[key]
+	}
+	return text
+}
+
+// membersOf splits a JSON object without decoding its values. Anything else gives nil.
+func membersOf(text string) map[string]string {
+	if !strings.HasPrefix(text, "{") {
+		return nil
+	}
+	members := map[string]string{}
+	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
+		members[key.Str] = value.Raw
+		return true
+	})
+	return members
+}
+
+// diffText decodes only the values whose text differs, which in most edits is little.
+func diffText(changes []Change, path fieldpath.Path, old, current string) []Change {
+	if old == current {
 		return changes
 	}
-	was, wasObject := old.(jsondoc.Doc)
-	now, isObject := current.(jsondoc.Doc)
-	if !holdsLabels(path) && (!wasObject || !isObject) {
-		return append(changes, Change{path, old, current})
+	was, now := membersOf(old), membersOf(current)
+	if !holdsLabels(path) && (was == nil || now == nil) {
+		if change := (Change{path, jsondoc.ParseValue(old), jsondoc.ParseValue(current)}); !jsondoc.Equal(change.Old, change.New) {
+			changes = append(changes, change)
+		}
+		return changes
 	}
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		changes = diffValues(changes, path.Child(key), was[key], now[key])
+		if was[key] != now[key] {
+			changes = diffText(changes, path.Child(key), was[key], now[key])
+		}
 	}
 	return changes
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"maps"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -66,18 +67,27 @@ func (s State) IsZero() bool { return s.Essence == "" }
 // Digested reports whether s holds digests in place of values.
 func (s State) Digested() bool { return s.Sum != "" }
 
-// Doc rebuilds the captured part of the object, if s holds all of its values.
-func (s State) Doc() (jsondoc.Doc, bool) {
+// JSON rebuilds the captured part of the object around its identity, if s holds
+// all of its values.
+func (s State) JSON(identity jsondoc.Doc) (string, bool) {
 	if s.IsZero() || s.Digested() || s.Foreign {
-		return nil, false
+		return "", false
 	}
-	doc := jsondoc.Parse(s.Essence)
+	body := membersOf(s.Essence)
+	doc := jsondoc.Merge(jsondoc.Doc{"metadata": jsondoc.ParseValue(body["metadata"])}, identity)
 	for text, value := range jsondoc.Parse(s.Extra) {
 		if path, err := fieldpath.Parse(text); err == nil && value != nil {
 			path.Set(doc, value)
 		}
 	}
-	return doc, true
+	// The body is most of the object, and goes in as it is.
+	text := strings.TrimSuffix(jsondoc.Text(doc), "}")
+	for key, value := range body {
+		if _, rebuilt := doc[key]; !rebuilt {
+			text += "," + jsondoc.Text(key) + ":" + value
+		}
+	}
+	return text + "}", true
 }
 
 // Value returns what a plain State holds at a watched path, or nil.
@@ -85,8 +95,7 @@ func (s State) Value(path fieldpath.Path) any {
 	if !object.InEssence(path) {
 		return jsondoc.Parse(s.Extra)[path.String()]
 	}
-	value, _ := path.Get(jsondoc.Parse(s.Essence))
-	return value
+	return jsondoc.ParseValue(textAt(s.Essence, path))
 }
 
 // Edited returns s with the change from before to after laid over its essence.
