@@ -33,6 +33,8 @@ type lock struct {
 	watchdog *time.Timer
 	// claimed is set once a write has been sent, whose reply may have been lost.
 	claimed bool
+	// rivalRenewed is the last renewal by another replica that was seen.
+	rivalRenewed time.Time
 
 	mu                        sync.Mutex
 	readProblem, writeProblem error
@@ -54,10 +56,18 @@ func (l *lock) Get(ctx context.Context) (*record, []byte, error) {
 		return nil, nil, err
 	}
 	l.note(ctx, &l.readProblem, "get", err)
-	if err == nil && found.HolderIdentity != "" && found.HolderIdentity != l.Identity() && l.watchdog != nil {
+	if err != nil || found.HolderIdentity == "" || found.HolderIdentity == l.Identity() {
+		return found, raw, err
+	}
+	if !found.RenewTime.Time.Equal(l.rivalRenewed) {
+		// Beside a live leader no write follows that could clear an old failure.
+		l.rivalRenewed = found.RenewTime.Time
+		l.note(ctx, &l.writeProblem, "", nil)
+	}
+	if l.watchdog != nil {
 		l.lose(fmt.Errorf("lost the lease %s to %q, so handlers were cancelled: start this replica again, as a standby", l.Describe(), found.HolderIdentity))
 	}
-	return found, raw, err
+	return found, raw, nil
 }
 
 func (l *lock) Create(ctx context.Context, next record) error {

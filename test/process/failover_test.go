@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,8 +24,9 @@ import (
 const (
 	// No test outlasts longLease, so a takeover from it proves a release.
 	longLease = time.Hour
-	// shortLease is waited out, yet survives a loaded machine.
-	shortLease = 12 * time.Second
+	// shortLease is waited out. A loaded machine may lose it early, so the tests
+	// have its holder's work ready before it starts.
+	shortLease = 15 * time.Second
 )
 
 func holder(b *bed.Bed) string {
@@ -80,13 +82,12 @@ func TestSIGTERMStoresOutcomesThenHandsOver(t *testing.T) {
 
 func TestStandbyFinishesWorkAfterSIGKILL(t *testing.T) {
 	b := bed.New(t)
-	first := candidate(b, "first", shortLease)
-	b.Widgets.Create("done", "spec: {}")
-	b.Widgets.Await("done", "status.test", "first")
-	second := candidate(b, "second", longLease).awaitLog("Waiting for the lease")
 	b.Objects("v1", "ConfigMap").Create("slow-second", "{}")
 	b.Widgets.Create("slow", "spec: {size: gated}")
-	first.awaitLog("Making slow")
+	b.Widgets.Create("done", "spec: {}")
+	first := candidate(b, "first", shortLease).awaitLog("Making slow")
+	b.Widgets.Await("done", "status.test", "first")
+	second := candidate(b, "second", longLease).awaitLog("Waiting for the lease")
 
 	b.Must(first.Process.Kill())
 	b.Widgets.Await("slow", "status.test", "second")
@@ -110,6 +111,7 @@ func TestSecondSignalEndsTheGracePeriod(t *testing.T) {
 
 func TestCutOffLeaderIsCancelledBeforeItsSuccessorStarts(t *testing.T) {
 	b := bed.New(t)
+	b.Widgets.Create("a", "spec: {}")
 	leader, proxy := elect(b, shortLease, func(op *runtime.Operator) {
 		bed.Widgets(op).OnCreate("make", func(ctx context.Context, _ *bed.Request) (any, error) {
 			b.Calls.Add("leader starts")
@@ -118,7 +120,6 @@ func TestCutOffLeaderIsCancelledBeforeItsSuccessorStarts(t *testing.T) {
 			return nil, ctx.Err()
 		})
 	})
-	b.Widgets.Create("a", "spec: {}")
 	b.Calls.Await("leader starts", 1)
 	for range 2 {
 		elect(b, longLease, func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", b.Calls.Note("successor")) })
@@ -230,6 +231,22 @@ func TestReplicaThatCannotStartUpLeavesTheLeaseAlone(t *testing.T) {
 	}, runtime.WithLeaderElection(b.Namespace))
 	b.Calls.Await("connect", 5)
 	b.Equal("holder", holder(b), "")
+}
+
+func TestFailedClaimDoesNotKeepAStandbyUnready(t *testing.T) {
+	b := bed.New(t)
+	register := func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", b.Calls.Note("make")) }
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/leases") {
+			faultproxy.Fail(w, http.StatusInternalServerError)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	b.Start(register, runtime.WithLeaderElection(b.Namespace), runtime.WithHealthAddress(anyPort))
+	awaitReply(b, "health", "/readyz", "503", "create the Lease")
+	elect(b, longLease, register)
+	awaitReply(b, "health", "/readyz", "200 ok")
 }
 
 func TestLeaseProblemsAreNamedAndOutlived(t *testing.T) {

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	module   = "github.com/gopf-dev/gopf"
-	checkout = "../.."
+	module        = "github.com/gopf-dev/gopf"
+	checkout      = "../.."
+	versionPrefix = "v0.0.0-test"
 )
 
 // shell runs programs with some variables added.
@@ -75,6 +76,12 @@ func publish(b *bed.Bed, version string) shell {
 	git.with("GOPRIVATE="+module, "GONOPROXY="+module, "GOMODCACHE="+fetched).run(fetched, "go", "mod", "download", "-modcacherw", module+"@"+version)
 
 	cache := sh.run(checkout, "go", "env", "GOMODCACHE")
+	leftovers, _ := filepath.Glob(filepath.Join(cache, module+"@"+versionPrefix+"*"))
+	for _, dir := range leftovers { // of runs that were killed
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > time.Hour {
+			b.Must(evict(cache, dir[strings.LastIndex(dir, "@")+1:]))
+		}
+	}
 	b.T.Cleanup(func() { b.Must(evict(cache, version)) })
 	return sh.with("GOPROXY=file://"+fetched+"/cache/download,file://"+cache+"/cache/download", "GOVCS=*:off")
 }
@@ -101,7 +108,7 @@ func evict(cache, version string) error {
 
 func TestFromOutsideTheCheckout(t *testing.T) {
 	b := bed.New(t)
-	version := fmt.Sprintf("v0.0.0-test%d", time.Now().UnixNano())
+	version := fmt.Sprint(versionPrefix, time.Now().UnixNano())
 	env := publish(b, version).env
 	t.Run("README", func(t *testing.T) { runReadmeOperator(shell{bed.New(t), env}, version) })
 	t.Run("new", func(t *testing.T) { installAndStartProjects(shell{bed.New(t), env}, version) })

@@ -3,9 +3,7 @@ package process
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,7 +18,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
@@ -125,16 +122,18 @@ func TestMetricsCertificateIsRenewed(t *testing.T) {
 	b := bed.New(t)
 	dir := t.TempDir()
 	b.Contains(startProtected(b, dir).Wait().Error(), dir+" must hold tls.crt and tls.key")
-	for round := range 2 {
-		certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1)}, nil)
+	for _, subject := range []string{"original", "renewed"} {
+		pair, err := bed.Sandbox.AddUser(subject) // any certificate will do
 		b.Must(err)
-		b.Must(os.WriteFile(filepath.Join(dir, "tls.crt"), certPEM, 0o600))
-		b.Must(os.WriteFile(filepath.Join(dir, "tls.key"), keyPEM, 0o600))
-		if round == 0 {
+		b.Must(os.WriteFile(filepath.Join(dir, "tls.crt"), pair.CertData, 0o600))
+		b.Must(os.WriteFile(filepath.Join(dir, "tls.key"), pair.KeyData, 0o600))
+		if subject == "original" {
 			startProtected(b, dir)
 		}
-		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(certPEM)
-		b.Equal("without a token", scrapeSecurely(b, &tls.Config{RootCAs: roots}, "")[:3], 401)
+		dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+		conn, err := dialer.DialContext(b.Ctx, "tcp", address(b, "metrics"))
+		b.Must(err)
+		b.Equal("subject", conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName, subject)
+		b.Must(conn.Close())
 	}
 }
