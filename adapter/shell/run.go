@@ -1,0 +1,107 @@
+package shell
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/gopf-dev/gopf/adapter/internal/config"
+	"github.com/gopf-dev/gopf/adapter/internal/process"
+)
+
+// run runs a hook once and carries out what it asks for. readAnswer is for webhooks.
+func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []bindingContext, readAnswer func(runFiles) error) (err error) {
+	defer func(began time.Time) { countRun(h, time.Since(began), err) }(time.Now())
+	files, err := newRunFiles(s.config)
+	if err != nil {
+		return err
+	}
+	defer files.remove()
+	env, err := files.prepare(contexts)
+	if err != nil {
+		return err
+	}
+	failure := process.Command{Program: h.path, Dir: filepath.Dir(h.path), Env: slices.Concat(env, s.Env), Timeout: s.Timeout, Log: log}.Run(ctx)
+	if _, exited := errors.AsType[*process.ExitError](failure); failure != nil && !exited {
+		return failure
+	}
+	// All files are checked first, so that nonsense in any changes nothing.
+	operations, patchErr := readList[operation](files, patchFile)
+	if failure != nil {
+		return errors.Join(failure, s.patcher.apply(ctx, slices.DeleteFunc(operations, func(o operation) bool { return !o.outlivesFailure() })))
+	}
+	measures, metricsErr := readList[measure](files, metricsFile)
+	if readAnswer != nil {
+		err = readAnswer(files)
+	}
+	if err := errors.Join(patchErr, metricsErr, err); err != nil {
+		return err
+	}
+	if err := s.patcher.apply(ctx, operations); err != nil {
+		return err
+	}
+	return hookMetrics.record(h.name, measures)
+}
+
+// readList reads a file of entries, and checks each.
+func readList[T interface{ check() error }](files runFiles, file runFile) ([]T, error) {
+	data, err := files.read(file)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := splitDocuments(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	entries := make([]T, len(documents))
+	for i, document := range documents {
+		if entries[i], err = config.Strict[T](document); err == nil {
+			err = entries[i].check()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s, entry %d: %w", file, i+1, err)
+		}
+	}
+	return entries, nil
+}
+
+// splitDocuments reads JSON values that follow one another, or else YAML documents.
+func splitDocuments(data []byte) (documents [][]byte, err error) {
+	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff")))); ; {
+		var value json.RawMessage
+		switch err := values.Decode(&value); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return config.Documents(data)
+		}
+		documents = append(documents, value)
+	}
+}
+
+// readAnswer reads the one document of a response file.
+func readAnswer[T any](files runFiles, file runFile) (answer T, err error) {
+	data, err := files.read(file)
+	if err != nil {
+		return answer, err
+	}
+	documents, err := splitDocuments(data)
+	if err == nil && len(documents) != 1 {
+		err = fmt.Errorf("the hook wrote %d answers: write one", len(documents))
+	}
+	if err == nil {
+		answer, err = config.Strict[T](documents[0])
+	}
+	if err != nil {
+		return answer, fmt.Errorf("%s: %w", file, err)
+	}
+	return answer, nil
+}
