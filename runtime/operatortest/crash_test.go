@@ -1,12 +1,15 @@
 package operatortest_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"maps"
 	"slices"
 	"sync"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
@@ -60,11 +63,15 @@ func TestCrashCatchesGenerateName(t *testing.T) {
 			return child.Name, err
 		})
 	}), createAndDelete)
-	wantEqual(t, "failed runs", slices.Sorted(maps.Keys(failures)), []string{
-		"killed after POST configmaps by provision",
-		"killed before PATCH databases:orders:status",
-		"lost reply to POST configmaps by provision",
-	})
+	// Which of the status writes fail depends on whether the call was slow.
+	for name, fails := range map[string]bool{
+		"no fault": false,
+		"killed before POST configmaps by provision": false,
+		"killed after POST configmaps by provision":  true,
+		"lost reply to POST configmaps by provision": true,
+	} {
+		wantEqual(t, name+" fails", failures[name] != "", fails)
+	}
 	for name, failure := range failures {
 		wantText(t, failure, name+": at wait 1", "ConfigMap <namespace>/orders-*: found 2, want 1")
 	}
@@ -110,4 +117,36 @@ func TestCrashRefusesAScenarioWithoutWrites(t *testing.T) {
 	wantText(t, failureOf(t, func(t testing.TB) {
 		operatortest.CrashWith(t, nil, newOperator, func(*operatortest.Env) {}, nil)
 	}), "nothing to crash")
+}
+
+func TestCrashWithWebhooks(t *testing.T) {
+	t.Parallel()
+	operatortest.Crash(t, operatorWith("Database", func(dbs *handler.Kind[Database]) {
+		dbs.Mutate("defaults", func(_ context.Context, r *handler.Review[Database]) error {
+			r.Object.Spec.Size = cmp.Or(r.Object.Spec.Size, "1G")
+			return nil
+		})
+		dbs.OnCreate("provision", func(_ context.Context, r *request) (any, error) { return r.Object.Spec.Size, nil })
+	}), func(e *operatortest.Env) {
+		e.ApplyYAML(`{apiVersion: example.com/v1, kind: Database, metadata: {name: orders}}`)[0].Await("status.provision", "1G")
+	})
+}
+
+func TestCrashWithDeclaredChildren(t *testing.T) {
+	t.Parallel()
+	operatortest.Crash(t, operatorWith("Database", func(dbs *handler.Kind[Database]) {
+		dbs.OnSync("expose", func(_ context.Context, r *request) (any, error) {
+			r.Declare(&corev1.Service{
+				ObjectMeta: metav1.ObjectMeta{Name: r.Object.Name},
+				Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 5432}}},
+			})
+			return nil, nil
+		}, handler.Owns("v1", "Service"))
+	}), func(e *operatortest.Env) {
+		e.ApplyYAML(orders)
+		e.Settle()
+		service := e.Object("v1", "Service", "orders")
+		service.Delete()
+		e.Eventually("the Service to be back", service.Exists)
+	})
 }

@@ -46,17 +46,19 @@ type Env struct {
 	// launching is held while one process gives way to the next.
 	launching sync.Mutex
 	process   atomic.Pointer[process]
+	// admission is held while a killed operator's webhooks are away.
+	admission sync.RWMutex
 }
 
 var namespaces atomic.Int64
 
 // Start runs an operator until the test ends, and returns once it is watching.
 // It replaces the operator's cluster, namespaces, logger, clock and grace period,
-// and turns off its ports and leader election. If the test fails, the operator's
+// turns off its ports and leader election, and serves its webhooks on loopback. If the test fails, the operator's
 // log is printed.
 //
-// Tests may be parallel. Those whose operators have handlers for a cluster-scoped
-// kind take turns.
+// Tests may be parallel. Those whose operators have webhooks, or handlers for a
+// cluster-scoped kind, take turns.
 func Start(t testing.TB, newOperator func() *runtime.Operator) *Env {
 	t.Helper()
 	e := &Env{T: t, newOperator: newOperator}
@@ -76,7 +78,7 @@ func (e *Env) prepare() {
 	e.route = e.cluster.Config
 	types, err := e.model.NewScheme()
 	e.must(err)
-	direct, err := client.NewWithWatch(configWith(e.route, e.journal.send), client.Options{Scheme: types, Mapper: e.cluster.mapper, FieldOwner: "operatortest"})
+	direct, err := client.NewWithWatch(configWith(e.route, e.sendForTest), client.Options{Scheme: types, Mapper: e.cluster.mapper, FieldOwner: "operatortest"})
 	e.must(err)
 	e.Client = edit.Client(direct)
 	e.takeTurn()

@@ -84,7 +84,7 @@ func (r *trial) faults() []fault {
 }
 
 func (r *trial) sharesObjects() bool {
-	return r.env.handlesClusterScope() || slices.ContainsFunc(r.env.journal.writtenObjects(), r.env.isShared)
+	return r.env.needsTurn() || slices.ContainsFunc(r.env.journal.writtenObjects(), r.env.isShared)
 }
 
 func (r *trial) hasStruck() bool {
@@ -119,6 +119,9 @@ func (r *trial) note(request *http.Request, target kubepath.Target) (struck bool
 	what = request.Method + " " + strings.ReplaceAll(r.normalizer().Text(what), "/", ":")
 	if id := callOf(request).handler.ID; id != "" {
 		what += " by " + strings.ReplaceAll(id, "/", ":")
+	} else if id := r.env.journal.runningFor(target); id != "" {
+		// Progress is stored in mid-call only if the call is slow, which must not shift the count.
+		what += " during " + strings.ReplaceAll(id, "/", ":")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -141,15 +144,20 @@ func (r *trial) disturb(p *process, request *http.Request, target kubepath.Targe
 	if !r.note(request, target) {
 		return send()
 	}
-	if r.fault.kind != killBefore {
-		_, _ = send() // the operator is not to learn how it went
-	}
 	if r.fault.kind == loseReply {
+		_, _ = send() // the operator is not to learn how it went
 		callOf(request).disturbed.Store(true)
 		return nil, errReplyLost
 	}
+	resume := r.env.pauseAdmission()
+	if r.fault.kind == killAfter {
+		_, _ = send()
+	}
 	p.kill()
-	go r.env.replace(p)
+	go func() {
+		r.env.replace(p)
+		resume()
+	}()
 	return nil, errKilled
 }
 

@@ -30,8 +30,8 @@ type Call struct {
 	Err error
 }
 
-// Write is one request by the operator to change something. Events, access reviews
-// and dry runs do not count.
+// Write is one request by the operator to change something. Events, access reviews,
+// dry runs and the registration of webhooks do not count.
 type Write struct {
 	// Method is POST, PUT, PATCH or DELETE.
 	Method    string
@@ -71,6 +71,8 @@ type journal struct {
 	// generated maps each name that the server made up to its prefix.
 	generated map[string]string
 	delays    map[work]delay
+	// running holds the handler that is being called for an object, daemons aside.
+	running map[types.NamespacedName]string
 	// busy counts the calls and writes under way, and changed is when the last write
 	// ended. Daemons count for neither, since they never rest.
 	busy    int
@@ -106,7 +108,7 @@ func callOf(request *http.Request) *activeCall {
 }
 
 func newJournal() *journal {
-	return &journal{written: map[kubepath.Target]bool{}, generated: map[string]string{}, delays: map[work]delay{}}
+	return &journal{written: map[kubepath.Target]bool{}, generated: map[string]string{}, delays: map[work]delay{}, running: map[types.NamespacedName]string{}}
 }
 
 func (j *journal) locked(fn func()) {
@@ -139,12 +141,18 @@ func (j *journal) call(ctx context.Context, info engine.CallInfo, next func(cont
 	at, key, active := 0, work{info.UID, info.Handler.ID}, &activeCall{handler: info.Handler}
 	j.locked(func() {
 		delete(j.delays, key)
+		if info.Handler.Cause != registry.Daemon {
+			j.running[info.Key] = key.handler
+		}
 		at = len(j.calls)
 		j.calls = append(j.calls, Call{Handler: key.handler, Kind: info.Kind.Kind, Namespace: info.Key.Namespace, Name: info.Key.Name, Attempt: info.Attempt})
 	})
 	err := next(context.WithValue(ctx, activeCallKey{}, active))
 	j.locked(func() {
 		j.calls[at].Err = err
+		if j.running[info.Key] == key.handler {
+			delete(j.running, info.Key)
+		}
 		if d, again := delayAfter(info, err); again && !errors.Is(ctx.Err(), context.Canceled) {
 			j.delays[key] = delay{now().Add(d), active.disturbed.Load()}
 		}
@@ -264,6 +272,11 @@ func (j *journal) quiet() time.Duration {
 		return 0
 	}
 	return time.Since(j.changed)
+}
+
+func (j *journal) runningFor(target kubepath.Target) (id string) {
+	j.locked(func() { id = j.running[types.NamespacedName{Namespace: target.Namespace, Name: target.Name}] })
+	return id
 }
 
 // stir ends the quiet.

@@ -83,14 +83,8 @@ func (e *Env) applyAll(source string, data []byte) (applied []Object) {
 // one, become the test's own as in [Env.OtherNamespace].
 func (e *Env) Apply(object metav1.Object) Object {
 	e.T.Helper()
-	doc, err := jsondoc.From(object)
+	body, err := toUnstructured(object, e.model.Registry, e.Client.Scheme())
 	e.must(err)
-	body := &unstructured.Unstructured{Object: doc}
-	if body.GetKind() == "" {
-		kind, err := kindOf(object, e.model.Registry, e.Client.Scheme())
-		e.must(err)
-		body.SetGroupVersionKind(kind)
-	}
 	if body.GetAPIVersion() == "v1" && body.GetKind() == "Namespace" {
 		body.SetName(e.realNamespace(body.GetName()))
 	}
@@ -101,6 +95,22 @@ func (e *Env) Apply(object metav1.Object) Object {
 	body.SetResourceVersion("")
 	o.must("apply", e.Client.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(body), client.ForceOwnership))
 	return o
+}
+
+func toUnstructured(object metav1.Object, registered *registry.Registry, scheme *k8sruntime.Scheme) (*unstructured.Unstructured, error) {
+	doc, err := jsondoc.From(object)
+	if err != nil {
+		return nil, err
+	}
+	converted := &unstructured.Unstructured{Object: doc}
+	if converted.GetKind() == "" {
+		kind, err := kindOf(object, registered, scheme)
+		if err != nil {
+			return nil, err
+		}
+		converted.SetGroupVersionKind(kind)
+	}
+	return converted, nil
 }
 
 func kindOf(object metav1.Object, registered *registry.Registry, scheme *k8sruntime.Scheme) (schema.GroupVersionKind, error) {

@@ -92,6 +92,7 @@ func (e *Env) Restart() {
 	e.launch()
 	e.launching.Unlock()
 	e.poll("the operator to start", skipNone, e.unready)
+	e.must(e.awaitWebhooks())
 }
 
 // replace starts a new process once a killed one can do no more.
@@ -113,7 +114,7 @@ func (e *Env) launch() {
 	})
 	op.Namespaces = []string{e.Namespace, e.Namespace + "-*"}
 	op.Log, _ = logging.New(e.journal, "text", 0) // the format is valid
-	op.Now, op.Grace, op.Serving = e.Now, 0, operator.Serving{}
+	op.Now, op.Grace, op.Serving, op.Webhooks = e.Now, 0, operator.Serving{}, operator.Webhooks{}
 	op.Started = func(running *engine.Engine) {
 		e.journal.stir()
 		p.engine.Store(running)
@@ -158,7 +159,7 @@ func (e *Env) carry(p *process, request *http.Request, next http.RoundTripper) (
 	}
 	defer p.busy.Done()
 	target, isWrite := writeTarget(request)
-	if !isWrite {
+	if !isWrite || isRegistration(request, target) {
 		return next.RoundTrip(request)
 	}
 	return e.trial.disturb(p, request, target, func() (*http.Response, error) {

@@ -13,15 +13,15 @@ import (
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-// No namespace keeps operators off each other's cluster-scoped objects, so those
-// that handle any take turns.
+// No namespace keeps operators off each other's cluster-scoped objects and webhook
+// configurations, so those that have any take turns.
 var (
 	turn       = make(chan struct{}, 1)
 	turnHolder atomic.Pointer[string]
 )
 
-func (e *Env) handlesClusterScope() bool {
-	return slices.ContainsFunc(e.model.Registry.Kinds, func(kind *registry.Kind) bool {
+func (e *Env) needsTurn() bool {
+	return e.model.Registry.HasWebhooks() || slices.ContainsFunc(e.model.Registry.Kinds, func(kind *registry.Kind) bool {
 		mapping, err := e.cluster.mapper.RESTMapping(kind.GVK.GroupKind(), kind.GVK.Version)
 		return len(kind.Handlers) > 0 && err == nil && mapping.Scope.Name() == meta.RESTScopeNameRoot
 	})
@@ -29,12 +29,12 @@ func (e *Env) handlesClusterScope() bool {
 
 func (e *Env) takeTurn() {
 	e.T.Helper()
-	if !e.handlesClusterScope() {
+	if !e.needsTurn() {
 		return
 	}
 	name := e.T.Name() + "/"
 	if holder := turnHolder.Load(); holder != nil && strings.HasPrefix(name, *holder) {
-		e.T.Fatal("this test already runs an operator for a cluster-scoped kind: start each in a test of its own")
+		e.T.Fatal("this test already runs an operator that has webhooks or a cluster-scoped kind: start each in a test of its own")
 	}
 	turn <- struct{}{}
 	turnHolder.Store(&name)

@@ -157,6 +157,7 @@ func (s *soak) audit(after string) {
 		s.checkRules()
 		if problems = s.user.audit(s.world.resourcesNow()); len(problems) == 0 {
 			s.tally.add("audits passed")
+			s.T.Logf("all is as it should be after %s", after)
 			return
 		}
 	}
@@ -168,11 +169,15 @@ type problem struct{ rule, name, detail string }
 
 func (s *soak) report(when string, problems []problem) {
 	s.T.Helper()
-	for _, p := range problems[:min(5, len(problems))] {
+	broken := map[string]int{}
+	for _, p := range problems {
+		if broken[p.rule]++; broken[p.rule] > 2 {
+			continue
+		}
 		s.T.Errorf("%s: %s: %s: %s\ncalls:\n%s\nlog:\n%s", when, p.rule, p.name, p.detail, s.world.history(p.name), s.logLines(p.name, 15))
 	}
 	if len(problems) > 0 {
-		s.T.Fatalf("%d problems in all; the log ends:\n%s", len(problems), s.logLines("", 15))
+		s.T.Fatalf("in all: %v; the log ends:\n%s", broken, s.logLines("", 15))
 	}
 }
 

@@ -1,0 +1,94 @@
+package operatortest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/runtime/operatortest"
+)
+
+func database(name, size string) *Database {
+	db := &Database{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "shop"}}
+	db.Spec.Size = size
+	return db
+}
+
+func invoke(t *testing.T, register func(*handler.Kind[Database]), in operatortest.Input[Database]) operatortest.Outcome[Database] {
+	t.Helper()
+	out, err := operatortest.Invoke(t.Context(), operatorWith("Database", register), "it", in)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}
+
+func TestInvokeAnUpdate(t *testing.T) {
+	in := operatortest.Input[Database]{Object: database("orders", "2G"), Old: database("orders", "1G"), Attempt: 3}
+	out := invoke(t, func(dbs *handler.Kind[Database]) {
+		dbs.OnUpdate("it", func(_ context.Context, r *request) (any, error) {
+			r.Object.Spec.Size = "not an edit"
+			r.Edit(func(db *Database) { db.Labels = map[string]string{"was": r.Old.Spec.Size} })
+			r.SetCondition(metav1.Condition{Type: "Resized", Status: metav1.ConditionTrue, Reason: "Done"})
+			r.Eventf("Normal", "Resized", "from %s", r.Object.Labels["was"])
+			return fmt.Sprint(r.Diff, r.Attempt), nil
+		})
+	}, in)
+	wantEqual(t, "outcome", []any{out.Err, out.Result, out.Events}, "[<nil> [{spec.size 1G 2G}] 3 [Normal Resized from 1G]]")
+	wantEqual(t, "object", []any{out.Object.Labels, out.Object.Spec.Size, out.Conditions[0].Type}, "[map[was:1G] 2G Resized]")
+	wantEqual(t, "the input", in.Object, database("orders", "2G"))
+}
+
+func TestInvokeASync(t *testing.T) {
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name, Namespace: "shop"} }
+	out := invoke(t, func(dbs *handler.Kind[Database]) {
+		bySize := handler.NewIndex(dbs, func(db *Database) map[string]string { return map[string]string{db.Spec.Size: db.Name} })
+		dbs.OnSync("it", func(ctx context.Context, r *request) (any, error) {
+			children, childrenErr := handler.Children[corev1.ConfigMap](ctx, r, "v1", "ConfigMap")
+			token, relatedErr := handler.Related[corev1.Secret](r, "v1", "Secret").Get("shop", "token")
+			other, getErr := dbs.Get(ctx, "shop", "stock")
+			kept, fresh := &corev1.ConfigMap{ObjectMeta: named("old")}, &corev1.ConfigMap{ObjectMeta: named("fresh")}
+			if err := errors.Join(childrenErr, relatedErr, getErr, r.Ensure(ctx, kept), r.Ensure(ctx, fresh)); err != nil {
+				return nil, err
+			}
+			r.Declare(&corev1.ConfigMap{ObjectMeta: named("new")})
+			return []any{children[0].Name, token.Name, other.Name, kept.Data["a"], len(bySize.Get("1G"))}, nil
+		}, handler.Owns("v1", "ConfigMap"), handler.Watches("v1", "Secret"))
+	}, operatortest.Input[Database]{
+		Object:   database("orders", "1G"),
+		Children: []metav1.Object{&corev1.ConfigMap{ObjectMeta: named("old"), Data: map[string]string{"a": "b"}}},
+		Related:  []metav1.Object{&corev1.Secret{ObjectMeta: named("token")}, database("stock", "1G")},
+	})
+	wantEqual(t, "outcome", []any{out.Err, out.Result}, "[<nil> [old token stock b 2]]")
+	wantEqual(t, "children", []any{len(out.Applied), out.Applied[0].GetName(), len(out.Declared), out.Declared[0].GetName()}, "[1 fresh 1 new]")
+}
+
+func TestInvokeFailures(t *testing.T) {
+	for want, fn := range map[string]handler.Func[Database]{
+		"false true 1m0s not yet": func(context.Context, *request) (any, error) { return nil, handler.Wait(time.Minute, "not yet") },
+		"false false 1s busy": func(context.Context, *request) (any, error) {
+			return nil, handler.RetryAfter(time.Second, errors.New("busy"))
+		},
+		"true false 0s its result cannot be stored": func(context.Context, *request) (any, error) { return make(chan int), nil },
+		"the handler panicked: oops":                func(context.Context, *request) (any, error) { panic("oops") },
+		"set Input.Client":                          provision,
+		"Declare is for sync handlers":              func(_ context.Context, r *request) (any, error) { r.Declare(); return nil, nil },
+		"metadata.name cannot be changed": func(_ context.Context, r *request) (any, error) {
+			r.Edit(func(db *Database) { db.Name = "other" })
+			return nil, nil
+		},
+	} {
+		out := invoke(t, func(dbs *handler.Kind[Database]) { dbs.OnCreate("it", fn) }, operatortest.Input[Database]{Object: &Database{}})
+		wantText(t, fmt.Sprint(out.Permanent, out.Waits, out.Delay, out.Err), want)
+	}
+	_, err := operatortest.Invoke(t.Context(), newOperator, "provison", operatortest.Input[Database]{})
+	wantText(t, fmt.Sprint(err), `no handler "provison"`, `"provision"`)
+	_, err = operatortest.Invoke(t.Context(), newOperator, "provision", operatortest.Input[Database]{})
+	wantText(t, fmt.Sprint(err), "Input.Object is nil")
+}
