@@ -1,0 +1,157 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gopf-dev/gopf/adapter/internal/sdk"
+	"github.com/gopf-dev/gopf/handler"
+)
+
+const maxReleaseName = 53
+
+// pass is one call's work on one release.
+type pass struct {
+	*sdk.Request
+	watch *watch
+	// owner is a copy of the object that the proxy's goroutines can read.
+	owner           *unstructured.Unstructured
+	name, namespace string
+	values          map[string]any
+}
+
+func (w *watch) newPass(r *sdk.Request) *pass {
+	return &pass{Request: r, watch: w, owner: r.Object.DeepCopy(), name: r.Object.GetName(), namespace: cmp.Or(r.Object.GetNamespace(), metav1.NamespaceDefault)}
+}
+
+// nameIsValid also makes the name safe as an argument of helm.
+func (p *pass) nameIsValid() bool {
+	return len(p.name) <= maxReleaseName && len(validation.IsDNS1123Subdomain(p.name)) == 0
+}
+
+// flag reads a true-or-false annotation.
+func (p *pass) flag(name string, fallback bool) (bool, error) {
+	text := p.owner.GetAnnotations()[prefix+name]
+	value, err := strconv.ParseBool(cmp.Or(text, strconv.FormatBool(fallback)))
+	if err != nil {
+		return false, handler.Permanent(fmt.Errorf("the annotation %s is %q: write true or false", prefix+name, text))
+	}
+	return value, nil
+}
+
+func (w *watch) sync(ctx context.Context, r *sdk.Request) (any, error) {
+	p := w.newPass(r)
+	finalizers.Remove(r)
+	r.SetCondition(metav1.Condition{Type: "Initialized", Status: metav1.ConditionTrue, Reason: "Initialized"})
+	period, err := w.Period(r.Object, prefix+"reconcile-period", w.defaultPeriod)
+	if err = cmp.Or(err, p.readSpec()); err != nil {
+		return nil, p.irreconcilable(err)
+	}
+	current, err := p.converge(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.reportDeployed(current)
+	if err := p.repair(ctx, current); err != nil {
+		return nil, p.irreconcilable(err)
+	}
+	p.clear(irreconcilable)
+	r.ResyncAfter(period)
+	return nil, nil
+}
+
+func (p *pass) readSpec() error {
+	if !p.nameIsValid() {
+		return handler.Permanent(fmt.Errorf("%q cannot name a release: use at most %d lower-case letters, digits, '-' and '.'", p.name, maxReleaseName))
+	}
+	switch spec := p.owner.Object["spec"].(type) {
+	case nil:
+		p.values = map[string]any{}
+	case map[string]any:
+		p.values = spec
+	default:
+		return handler.Permanent(errors.New("the spec is not a map: it holds the chart's values"))
+	}
+	return nil
+}
+
+// converge installs or upgrades the release if it needs that, and returns the deployed revision.
+func (p *pass) converge(ctx context.Context) (*release, error) {
+	revisions, err := p.history(ctx)
+	if err != nil {
+		return nil, p.irreconcilable(err)
+	}
+	current, err := p.deployed(ctx, revisions)
+	if err != nil {
+		return nil, p.irreconcilable(err)
+	}
+	if current == nil {
+		return p.install(ctx, len(revisions) == 0)
+	}
+	candidate, err := p.render(ctx, "upgrade", "--reset-values", "--dry-run="+p.watch.DryRunOption)
+	if err != nil {
+		return nil, p.irreconcilable(err)
+	}
+	if candidate.Manifest == current.Manifest {
+		return current, nil
+	}
+	return p.upgrade(ctx, current)
+}
+
+// install undoes a failure only on a first try: otherwise the objects may be in use.
+func (p *pass) install(ctx context.Context, isFirst bool) (*release, error) {
+	installed, err := p.render(ctx, "install", p.watch.helm.writeFlags(false)...)
+	if err == nil {
+		p.noteChange("Installed the release", installed)
+		return installed, nil
+	}
+	if isFirst && p.leftFailure(ctx) {
+		if _, undoErr := p.run(ctx, nil, "uninstall"); undoErr != nil {
+			err = fmt.Errorf("%w; uninstalling failed too: %w", err, undoErr)
+		}
+	}
+	return nil, p.releaseFailed("InstallError", err)
+}
+
+func (p *pass) upgrade(ctx context.Context, current *release) (*release, error) {
+	force, err := p.flag("upgrade-force", false)
+	forceBack, backErr := p.flag("rollback-force", true)
+	if err = cmp.Or(err, backErr); err != nil {
+		return nil, p.releaseFailed("UpgradeError", err)
+	}
+	helm := p.watch.helm
+	upgraded, err := p.render(ctx, "upgrade", append(helm.writeFlags(force), "--reset-values")...)
+	if err == nil {
+		p.noteChange("Upgraded the release", upgraded)
+		return upgraded, nil
+	}
+	if p.leftFailure(ctx) {
+		if _, undoErr := p.run(ctx, nil, "rollback", append([]string{strconv.Itoa(current.Version)}, helm.writeFlags(forceBack)...)...); undoErr != nil {
+			err = fmt.Errorf("%w; rolling back failed too: %w", err, undoErr)
+		}
+	}
+	return nil, p.releaseFailed("UpgradeError", err)
+}
+
+// leftFailure reports whether helm itself recorded a failed revision. If it hung or
+// crashed instead, nothing is undone, and the next try starts from what is there.
+func (p *pass) leftFailure(ctx context.Context) bool {
+	revisions, err := p.history(ctx)
+	return err == nil && len(revisions) > 0 && revisions[0].Labels["status"] == "failed"
+}
+
+func (p *pass) noteChange(message string, made *release) {
+	p.Log.Info(message, "revision", made.Version)
+	if keys := p.watch.overrideKeys(); len(keys) > 0 { // not their values, which may be secret
+		p.Eventf(corev1.EventTypeWarning, "OverrideValuesInUse", "The watches file overrides these values: %s", strings.Join(keys, ", "))
+	}
+}

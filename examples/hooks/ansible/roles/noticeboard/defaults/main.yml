@@ -1,0 +1,1 @@
+notice_text: Nothing to report

@@ -1,0 +1,4 @@
+port: 80
+page:
+  title: Welcome
+  footer: ""
