@@ -24,6 +24,8 @@ import (
 const (
 	patience = time.Minute
 	pause    = 50 * time.Millisecond
+	// staleFor is how long a CRD's conditions may still describe it as it was before.
+	staleFor = 3 * time.Second
 )
 
 type definition = apiextensionsv1.CustomResourceDefinition
@@ -43,7 +45,7 @@ func Install(ctx context.Context, config *rest.Config, fieldManager string, crds
 	if err != nil {
 		return err
 	}
-	in := installer{client.CustomResourceDefinitions(), cluster, fieldManager}
+	in := installer{client.CustomResourceDefinitions(), cluster, fieldManager, time.Now()}
 	for _, step := range []func(context.Context, *definition) error{in.save, in.checkServed} {
 		for _, crd := range crds {
 			err := repeat(ctx, func(ctx context.Context) error { return step(ctx, crd) })
@@ -75,6 +77,7 @@ type installer struct {
 	crds         crdclient.CustomResourceDefinitionInterface
 	cluster      *kube.Cluster
 	fieldManager string
+	began        time.Time
 }
 
 func (in installer) save(ctx context.Context, crd *definition) error {
@@ -115,7 +118,11 @@ func (in installer) checkServed(ctx context.Context, crd *definition) error {
 	}
 	if apihelpers.IsCRDConditionFalse(current, apiextensionsv1.NamesAccepted) {
 		clash := apihelpers.FindCRDCondition(current, apiextensionsv1.NamesAccepted)
-		return fmt.Errorf("its names clash with another CRD's (%s): change the kind, plural or short name", clash.Message)
+		err := fmt.Errorf("its names clash with another CRD's (%s): change the kind, plural or short name", clash.Message)
+		if time.Since(in.began) < staleFor {
+			return notYet{err}
+		}
+		return err
 	}
 	if !apihelpers.IsCRDConditionTrue(current, apiextensionsv1.Established) {
 		return notYet{errors.New("it is not established: see its conditions with kubectl describe")}

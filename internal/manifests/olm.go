@@ -119,9 +119,8 @@ func serviceVersion(o *operator.Operator, crds []*apiextensionsv1.CustomResource
 	name := Name(o.Name)
 	// OLM issues the certificates and keeps the webhook configurations itself.
 	managed := o.AsDeployed(olmHome)
-	managed.Deployment.Home = ""
+	managed.Webhooks.Namespace = ""
 	webhooks := o.WebhookDeployment(olmHome)
-	webhooks.Args = olmWebhookArgs
 	rules := permission.Rules(managed.Needs())
 	// Events about cluster-scoped objects go to "default", where a bundle can put no Role.
 	rules[metav1.NamespaceAll] = append(rules[metav1.NamespaceAll], rules[metav1.NamespaceDefault]...)
@@ -142,7 +141,7 @@ func serviceVersion(o *operator.Operator, crds []*apiextensionsv1.CustomResource
 			"webhookdefinitions":        webhookDefinitions(name, webhooks, crds),
 			"install": jsondoc.Doc{"strategy": "deployment", "spec": jsondoc.Doc{
 				"clusterPermissions": granted(rules[metav1.NamespaceAll]), "permissions": granted(rules[olmHome]),
-				"deployments": []jsondoc.Doc{{"name": name, "label": labels(o), "spec": deployment(o, Options{Image: image}, webhooks).Spec}},
+				"deployments": []jsondoc.Doc{{"name": name, "label": labels(o), "spec": olmDeployment(o, image, webhooks)}},
 			}},
 		},
 	}

@@ -3,14 +3,24 @@ package manifests
 import (
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/operator"
 )
 
-// olmWebhookArgs serve the certificate that OLM mounts.
-var olmWebhookArgs = []string{"--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
+// olmDeployment serves the certificate that OLM mounts. As no ca.crt comes with it,
+// the operator leaves the webhook configurations to OLM.
+func olmDeployment(o *operator.Operator, image string, webhooks operator.WebhookDeployment) appsv1.DeploymentSpec {
+	webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
+	spec := deployment(o, Options{Image: image}, webhooks).Spec
+	spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{
+		Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
+	}}
+	return spec
+}
 
 // carriedOver are the fields that OLM spells as a webhook configuration does.
 var carriedOver = []string{

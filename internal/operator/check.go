@@ -33,7 +33,12 @@ func (o *Operator) installCRDs(ctx context.Context, config *rest.Config) error {
 
 // checkAtStart only logs, since what it finds may be mended while the operator runs.
 func (r *runner) checkAtStart(ctx context.Context) {
-	problems, err := r.Check(ctx, r.engine.Config, r.engine.HTTPClient)
+	running := *r.Operator
+	if r.Webhooks.CertDir != "" || r.joined {
+		// Whoever supplies the certificates may register the webhooks too.
+		running.Webhooks.Namespace = ""
+	}
+	problems, err := running.Check(ctx, r.engine.Config, r.engine.HTTPClient)
 	if ctx.Err() != nil {
 		return
 	}

@@ -22,8 +22,6 @@ import (
 type Deployment struct {
 	// InstallCRDs makes Run apply the CRDs first.
 	InstallCRDs bool
-	// Home is the namespace that the manifests put the operator in, once AsDeployed is called.
-	Home string
 	// Rules hold in the served namespaces, and ClusterRules in all.
 	Rules, ClusterRules []rbacv1.PolicyRule
 	Resources           []Resource
@@ -44,7 +42,7 @@ func (r Resource) groupKind() schema.GroupKind {
 // AsDeployed returns the operator as its manifests run it in a namespace.
 func (o *Operator) AsDeployed(home string) *Operator {
 	deployed := *o
-	deployed.Deployment.Home, deployed.LeaderElect, deployed.LeaseNamespace = home, true, home
+	deployed.Webhooks.Namespace, deployed.LeaderElect, deployed.LeaseNamespace = home, true, home
 	return &deployed
 }
 

@@ -34,8 +34,8 @@ func (o *Operator) Needs() []permission.Need {
 	if o.LeaderElect {
 		n.addElection()
 	}
-	if o.Deployment.Home != "" {
-		n.addWebhooks(o.Deployment.Home)
+	if o.Webhooks.Namespace != "" {
+		n.addWebhooks(o.Webhooks.Namespace)
 	}
 	if o.MetricsFilter != nil {
 		const why = "to protect the metrics"

@@ -1,0 +1,137 @@
+package commands
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/runtime"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+)
+
+func TestCheckNamesMissingAndMisnamedKinds(t *testing.T) {
+	b := bed.New(t)
+	output := inProcess(t, bed.Name, func(op *runtime.Operator) {
+		handler.For[bed.Widget](op, "absent.example.com/v1", "Own", handler.DefineCRD()).OnCreate("make", nothing, handler.Owns("absent.example.com/v1", "Child"))
+		handler.For[bed.Widget](op, "example.com/v1", "Planet").OnCreate("make", nothing)
+		handler.For[bed.Widget](op, "example.com/v1", "Gadget").OnCreate("make", nothing)
+	})
+	text, code := output.await(b, "Gadget in example.com/v1 has no status subresource", "check")
+	b.Equal("exit code", code, 1)
+	b.Contains(squeezed(text),
+		"does not serve Own in absent.example.com/v1 Fix: apply the output of the manifests command, or use run --install-crds",
+		"does not serve Child in absent.example.com/v1 Fix: install its CRD",
+		`runtime.WithClusterResource("example.com/v1", "Planet", "planets")`, "problems found: 2")
+}
+
+func TestCheckNamesPrunedResults(t *testing.T) {
+	b := bed.New(t)
+	b.Install(bed.CRD("Narrow", `{type: object, properties: {kept: {type: string}}}`),
+		bed.CRD("Spare", `{type: object, properties: {kept: {type: string}, gopf: {type: object, additionalProperties: {type: string}}}}`))
+	check := func(kind string, opts ...handler.Option) program {
+		return inProcess(t, bed.Name, func(op *runtime.Operator) {
+			objects := handler.For[bed.Widget](op, "example.com/v1", kind)
+			objects.OnCreate("kept", nothing)
+			objects.OnCreate("other", nothing, opts...)
+		})
+	}
+	text, code := check("Narrow").await(b, "would prune any result at status.other\n", "check")
+	b.Contains(text, "would prune status.gopf", "status.Ledger")
+	b.Equal("exit code for warnings", code, 0)
+	text, code = check("Spare", handler.ResultAt("status.lost")).await(b, "would prune the result of other at status.lost", "check")
+	b.Equal("exit code", code, 1)
+	lacks(t, text, "Warning")
+}
+
+type lamp struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Bulbs []struct {
+			Watts int `json:"watts"`
+		} `json:"bulbs"`
+	} `json:"spec"`
+}
+
+type newerLamp struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Color string `json:"color"`
+		Bulbs []struct {
+			Watts  int `json:"watts"`
+			Lumens int `json:"lumens"`
+		} `json:"bulbs"`
+	} `json:"spec"`
+}
+
+func lamps[T any](apiVersion string, opts ...handler.CRDOption) func(*runtime.Operator) {
+	return func(op *runtime.Operator) {
+		handler.For[T](op, apiVersion, "Lamp", handler.DefineCRD(opts...)).OnCreate("light", nothing)
+		operator.Of(op).Deployment.InstallCRDs = true
+	}
+}
+
+func TestCheckNamesAnOutdatedCRD(t *testing.T) {
+	b := bed.New(t)
+	const apiVersion = "outdated.example.com/v1"
+	b.Start(lamps[lamp](apiVersion)).AwaitReady().Stop()
+	newer := inProcess(t, bed.Name, func(op *runtime.Operator) { handler.For[newerLamp](op, apiVersion, "Lamp", handler.DefineCRD()) })
+	newer.await(b, "would prune spec.bulbs[].lumens, spec.color\n", "check")
+	b.Start(lamps[newerLamp](apiVersion)).AwaitReady().Stop()
+	b.Eventually("a clean check", func() bool {
+		text, _, _ := newer("check")
+		return text == "No problems found. Permissions were checked for you.\n"
+	})
+}
+
+func TestRunLogsProblemsAndGoesOn(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("make", b.Calls.Note("make"))
+		handler.For[bed.Widget](op, "absent.example.com/v1", "Ghost")
+	})
+	b.AwaitLog("does not serve Ghost")
+	b.AwaitLog("install its CRD")
+	b.Widgets.Create("w", "{}")
+	b.Calls.Await("make", 1)
+}
+
+func TestInstallKeepsStoredVersionsAndConversion(t *testing.T) {
+	b := bed.New(t)
+	const name = "lamps.install.example.com"
+	first := b.Start(lamps[lamp]("install.example.com/v1")).AwaitReady()
+	old := b.Objects("install.example.com/v1", "Lamp")
+	old.Create("desk", "{}")
+	old.AwaitReady("desk", "True")
+	first.Stop()
+
+	b.Start(lamps[newerLamp]("install.example.com/v2")).AwaitReady().Stop()
+	crds := b.Objects("apiextensions.k8s.io/v1", "CustomResourceDefinition").In("")
+	b.Equal("stored versions", crds.Field(name, "status.storedVersions"), `["v1","v2"]`)
+	b.Equal("the old object", old.Ready("desk"), b.Objects("install.example.com/v2", "Lamp").Ready("desk"))
+
+	// With no object left in the old version, the server has no cause to call this.
+	old.Delete("desk")
+	crds.Patch(name, fmt.Sprintf(`{metadata: {labels: {team: a}}, spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1],
+		clientConfig: {url: "%s/convert", caBundle: %s}}}}}`, strings.TrimSuffix(bed.Sandbox.Config.Host, "/"), base64.StdEncoding.EncodeToString(bed.Sandbox.Config.CAData)))
+	conversion := crds.Field(name, "spec.conversion")
+	b.Start(lamps[newerLamp]("install.example.com/v2", handler.ShortNames("lmp"))).AwaitReady().Stop()
+	b.Equal("short names", crds.Field(name, "spec.names.shortNames"), `["lmp"]`)
+	b.Equal("conversion", crds.Field(name, "spec.conversion"), conversion)
+	b.Equal("label", crds.Field(name, "metadata.labels.team"), "a")
+}
+
+func TestInstallSaysWhyItFailed(t *testing.T) {
+	b := bed.New(t)
+	b.Start(lamps[lamp]("clash.example.com/v1")).AwaitReady().Stop()
+	b.Contains(fmt.Sprint(b.Start(lamps[lamp]("clash.example.com/v1", handler.Plural("lights"))).Wait()), "names clash")
+
+	nobody, err := bed.Sandbox.AddUser("nobody")
+	b.Must(err)
+	b.UseIdentity(nobody)
+	b.Contains(fmt.Sprint(b.Start(lamps[lamp]("denied.example.com/v1")).Wait()), "install CRD lamps.denied.example.com", "grant get, create and update")
+}
