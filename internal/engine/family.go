@@ -4,12 +4,16 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/family"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/ledger"
 	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/status"
 )
 
 func (e *Engine) newFamilies() *family.Families {
@@ -64,3 +68,17 @@ func (c *call) openFamily() *family.Call {
 // settleFamily follows a sync handler's success. The handler's result is stored
 // whatever it returns.
 func (c *call) settleFamily(ctx context.Context) error { return c.openFamily().Settle(ctx) }
+
+// ready is the plan's Ready condition, but an object that is ready stays so over a
+// routine sync that a pass leaves due: one poked in mid-call, or whose caches are filling.
+func (p *pass) ready(next plan.Plan) metav1.Condition {
+	routine := func(s plan.Standing) bool {
+		return s.Handler.Cause == registry.Sync && s.Phase == plan.Due && s.Record.State == ledger.Idle
+	}
+	if slices.ContainsFunc(next.Standings, routine) && !p.isNewToSync() {
+		if stored, _ := status.Fields(p.draft.Base().Status()).Condition(plan.ReadyType); stored.Status == metav1.ConditionTrue {
+			next.Standings = slices.DeleteFunc(slices.Clone(next.Standings), routine)
+		}
+	}
+	return next.Ready()
+}

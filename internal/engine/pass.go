@@ -205,7 +205,7 @@ func (p *pass) follow(next plan.Plan) (done bool, err error) {
 	}
 	// An object on its way out that we do not hold is written to only for a handler's sake.
 	if !p.facts.Deleting || p.facts.HasFinalizer || p.draft.HasChanges() || p.progress && p.draft.LedgerUnsaved() {
-		if err := p.commit(next.Ready()); err != nil {
+		if err := p.commit(p.ready(next)); err != nil {
 			return false, err
 		}
 	}

@@ -87,6 +87,36 @@ func TestASettledFamilyCostsNoWrites(t *testing.T) {
 	}
 }
 
+func TestAChangeInMidCallLeavesReadyAlone(t *testing.T) {
+	b := bed.New(t)
+	children := b.Objects("v1", "ConfigMap")
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			r.Declare(configMap("c", ""))
+			for ctx.Err() == nil {
+				seen, err := handler.Children[corev1.ConfigMap](ctx, r, "v1", "ConfigMap")
+				if len(seen) == 0 || seen[0].Labels["hold"] == "" {
+					b.Calls.Add("done")
+					return nil, err
+				}
+				b.Calls.Add("held")
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil, ctx.Err()
+		}, ownsMaps)
+	})
+	b.Widgets.Create("w", "{}")
+	b.Calls.Await("done", 2)
+	b.Widgets.Settle("w")
+	before := writes(b)
+	children.Patch("c", "metadata: {labels: {hold: x}}")
+	b.Calls.Await("held", 1)
+	children.Patch("c", "metadata: {labels: {hold: null}}")
+	b.Calls.Await("done", 4)
+	b.Widgets.Settle("w")
+	b.Equal("writes", writes(b), before)
+}
+
 func TestDriftIsRepaired(t *testing.T) {
 	b := bed.New(t)
 	deployments, services := b.Objects("apps/v1", "Deployment"), b.Objects("v1", "Service")
