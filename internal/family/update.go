@@ -3,9 +3,15 @@ package family
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/family/manifest"
+	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -29,7 +35,9 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 	if err := c.checkDeclarer(w, m); err != nil {
 		return err
 	}
-	switch outdated := c.isOutdated(w, m); {
+	outdated, err := c.needsUpdate(ctx, w, m)
+	switch {
+	case err != nil:
 	case m.Deleting:
 		return c.awaitDeletion(w, m)
 	case c.isMet(w, m):
@@ -50,10 +58,36 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 // isOutdated reports whether a child was made from another declaration. An adopted
 // one was made from none, so its values have to tell.
 func (c *Call) isOutdated(w *wanted, m *member) bool {
-	if m.parent != c.parent.Object.UID || m.Annotation(c.families.marks.applied) == "" {
+	if c.isNeverApplied(m) {
 		return len(w.differences(m)) > 0
 	}
 	return !c.isCurrent(w, m)
+}
+
+func (c *Call) isNeverApplied(m *member) bool {
+	return m.parent != c.parent.Object.UID || m.Annotation(c.families.marks.applied) == ""
+}
+
+// needsUpdate is isOutdated, but has the server confirm that of an adopted child: its
+// values may only be spelled another way, like 500m for 0.5.
+func (c *Call) needsUpdate(ctx context.Context, w *wanted, m *member) (bool, error) {
+	outdated := c.isOutdated(w, m)
+	if !outdated || !c.isNeverApplied(m) || m.Deleting || w.rules.Strategy != registry.Recreate && !w.rules.Rolling {
+		return outdated, nil
+	}
+	reply, guard := stub(w.resource, w.key), jsondoc.Doc{"resourceVersion": m.ResourceVersion, "uid": string(m.UID)}
+	patch := client.RawPatch(types.ApplyPatchType, manifest.Body(jsondoc.Merge(w.manifest.Object, jsondoc.Doc{"metadata": guard})))
+	switch err := c.families.options.Client.Patch(ctx, reply, patch, client.DryRunAll, client.ForceOwnership, client.FieldOwner(c.families.options.Operator)); {
+	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err): // it cannot be changed in place
+		return true, nil
+	case err != nil:
+		return false, c.families.hideSecrets(w, explain(err, "write", "create and patch", w.resource, w.key))
+	}
+	stored := m.Doc()
+	delete(stored, "metadata")
+	delete(reply.Object, "metadata")
+	inMetadata := slices.ContainsFunc(w.differences(m), func(path fieldpath.Path) bool { return path[0] == "metadata" })
+	return inMetadata || !jsondoc.Equal(stored, reply.Object), nil
 }
 
 // checkDeclarer refuses a child that another handler is still in charge of.
