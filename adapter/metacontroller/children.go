@@ -1,0 +1,185 @@
+package metacontroller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/adapter/internal/config"
+	"github.com/gopf-dev/gopf/handler"
+)
+
+const (
+	generatedLabel        = "controller-uid"
+	decoratorAnnotation   = group + "/decorator-controller"
+	lastAppliedAnnotation = group + "/last-applied-configuration"
+)
+
+// child is one kind of children or attachments.
+type child struct {
+	rule
+	strategy updateStrategy
+	kind     schema.GroupVersionKind
+}
+
+// childOptions finds the children's kinds, and says how each is owned.
+func (c *controller) childOptions(kinds *kinds) (options []handler.Option, err error) {
+	for i := range c.children {
+		ch := &c.children[i]
+		if ch.kind, err = kinds.find(ch.rule); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(c.children[:i], func(other child) bool { return other.kind.GroupKind() == ch.kind.GroupKind() }) {
+			return nil, fmt.Errorf("it has %s as children twice: keep one", ch.Resource)
+		}
+		how, err := ch.strategy.options(!c.isDecorator())
+		if err != nil {
+			return nil, fmt.Errorf("the updateStrategy of %s: %w", ch.Resource, err)
+		}
+		how = append(how, handler.Inherit(c.made))
+		if !c.isDecorator() {
+			how = append(how, handler.AdoptMatching(c.childSelector))
+		}
+		options = append(options, handler.Owns(ch.APIVersion, ch.kind.Kind, how...))
+	}
+	return options, nil
+}
+
+func (s updateStrategy) options(canRoll bool) (options []handler.ChildOption, err error) {
+	switch s.Method {
+	case "", "OnDelete":
+		options = append(options, handler.UpdateOnDelete())
+	case "Recreate", "RollingRecreate":
+		options = append(options, handler.Recreate())
+	case "InPlace", "RollingInPlace":
+	default:
+		return nil, fmt.Errorf("method %q is not supported: write OnDelete, Recreate, InPlace, RollingRecreate or RollingInPlace", s.Method)
+	}
+	if canRoll && (s.Method == "RollingRecreate" || s.Method == "RollingInPlace") {
+		options = append(options, handler.Rolling(), handler.ReadyWhen(s.isReady))
+	}
+	return options, nil
+}
+
+type condition struct{ Type, Status, Reason string }
+
+type conditioned struct {
+	Status struct{ Conditions []condition }
+}
+
+func (s updateStrategy) isReady(child *conditioned) bool {
+	for _, check := range s.StatusChecks.Conditions {
+		if !slices.ContainsFunc(child.Status.Conditions, check.accepts) {
+			return false
+		}
+	}
+	return true
+}
+
+func (check conditionCheck) accepts(c condition) bool {
+	return c.Type == check.Type && (check.Status == nil || *check.Status == c.Status) && (check.Reason == nil || *check.Reason == c.Reason)
+}
+
+// made tells this controller's among the objects that a parent controls.
+func (c *controller) made(child *metav1.PartialObjectMetadata) bool {
+	decorator := child.Annotations[decoratorAnnotation]
+	if c.isDecorator() {
+		return decorator == c.name
+	}
+	return decorator == ""
+}
+
+func (c *controller) childSelector(parent *object) (labels.Selector, error) {
+	if c.generateSelector {
+		return labels.SelectorFromSet(labels.Set{generatedLabel: string(parent.GetUID())}), nil
+	}
+	given, _, _ := unstructured.NestedFieldNoCopy(parent.Object, "spec", "selector")
+	text, err := json.Marshal(given)
+	if err != nil {
+		return nil, err
+	}
+	selector, err := config.Strict[metav1.LabelSelector](text)
+	if err != nil {
+		return nil, fmt.Errorf("spec.selector: %w", err)
+	}
+	if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		return nil, errors.New("spec.selector is empty: give it matchLabels, or set generateSelector on the controller")
+	}
+	return metav1.LabelSelectorAsSelector(&selector)
+}
+
+// objectMap is objects as a request has them: by kind, and then by name.
+type objectMap map[string]map[string]*object
+
+// add files objects as a hook of that version sees them.
+func (m objectMap) add(h *hook, parent *object, kind schema.GroupVersionKind, objects []*object) {
+	if m[keyOf(kind)] == nil {
+		m[keyOf(kind)] = map[string]*object{}
+	}
+	byName := m[keyOf(kind)]
+	for _, o := range objects {
+		o.SetGroupVersionKind(kind)
+		switch relative := !h.v2 && parent.GetNamespace() != ""; {
+		case relative && o.GetNamespace() != parent.GetNamespace():
+		case relative || o.GetNamespace() == "":
+			byName[o.GetName()] = o
+		default:
+			byName[o.GetNamespace()+"/"+o.GetName()] = o
+		}
+	}
+}
+
+func (c *controller) observe(ctx context.Context, r *request, h *hook) (objectMap, error) {
+	observed := objectMap{}
+	for _, ch := range c.children {
+		found, err := handler.Children[object](ctx, r, ch.APIVersion, ch.kind.Kind)
+		if err != nil {
+			return nil, err
+		}
+		observed.add(h, r.Object, ch.kind, found)
+	}
+	return observed, nil
+}
+
+// desire checks a hook's children, and gives them the controller's marks.
+func (c *controller) desire(parent *object, listed []fields) ([]client.Object, error) {
+	desired := make([]client.Object, len(listed))
+	for i, item := range listed {
+		o := &object{Object: item}
+		if o.GetAPIVersion() == "" || o.GetKind() == "" || o.GetName() == "" {
+			return nil, fmt.Errorf("child %d lacks apiVersion, kind or metadata.name", i+1)
+		}
+		if !slices.ContainsFunc(c.children, func(ch child) bool { return ch.kind == o.GroupVersionKind() }) {
+			return nil, fmt.Errorf("%s %s in %s is of no kind that the controller lists as its children: add the resource there", o.GetKind(), o.GetName(), o.GetAPIVersion())
+		}
+		if err := c.mark(parent, o); err != nil {
+			return nil, fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
+		}
+		desired[i] = o
+	}
+	return desired, nil
+}
+
+func (c *controller) mark(parent, child *object) error {
+	// The getters would take a map with one bad value for no map at all.
+	for _, section := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedNullCoercingStringMap(child.Object, "metadata", section); err != nil {
+			return fmt.Errorf("metadata.%s must map names to strings", section)
+		}
+	}
+	unstructured.RemoveNestedField(child.Object, "metadata", "annotations", lastAppliedAnnotation)
+	if c.isDecorator() {
+		child.SetAnnotations(labels.Merge(child.GetAnnotations(), labels.Set{decoratorAnnotation: c.name}))
+	} else if c.generateSelector {
+		child.SetLabels(labels.Merge(labels.Set{generatedLabel: string(parent.GetUID())}, child.GetLabels()))
+	}
+	return nil
+}
