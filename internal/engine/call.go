@@ -111,7 +111,7 @@ func (c *call) open(parent context.Context) context.Context {
 	if c.handler.Cause == registry.Daemon {
 		l.rare().daemons = append(l.rare().daemons, c)
 	} else {
-		l.calling = c
+		l.calling, l.settled = c, false // a pass that the clock began has not been told
 	}
 	l.interrupt()
 	return ctx

@@ -86,3 +86,29 @@ func TestConfigReachesTheOperatorsCluster(t *testing.T) {
 	b.Widgets.Create("w", `{spec: {}}`)
 	b.Widgets.Await("w", "status.found", "true")
 }
+
+func TestAnObjectIsNotSettledDuringACallThatTheClockBegan(t *testing.T) {
+	b := bed.New(t)
+	gate, opened := bed.NewGate(), make(chan struct{})
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			if b.Calls.Add("sync"); len(b.Calls.All()) == 1 {
+				r.ResyncAfter(2 * time.Second)
+				return nil, nil
+			}
+			return nil, gate.Pass(ctx)
+		})
+	})
+	b.Widgets.Create("w", `{spec: {}}`)
+	b.Calls.Await("sync", 2)
+	time.AfterFunc(200*time.Millisecond, func() {
+		close(opened)
+		gate.Open()
+	})
+	b.Widgets.Settle("w")
+	select {
+	case <-opened:
+	default:
+		t.Fatal("the object counted as settled while its handler ran")
+	}
+}
