@@ -1,0 +1,319 @@
+package adapters
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gopf-dev/gopf/adapter/helm"
+	"github.com/gopf-dev/gopf/runtime"
+	"github.com/gopf-dev/gopf/status"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+)
+
+var installHelm = sync.OnceValues(func() ([]byte, error) {
+	install := exec.Command("../../.ci/install-program", "helm")
+	install.Stderr = os.Stderr
+	return install.Output()
+})
+
+func helmProgram(b *bed.Bed) string {
+	b.T.Helper()
+	path, err := installHelm()
+	if err != nil {
+		b.T.Fatalf("helm is missing (%v): put Helm 3.13 or later in PATH, or install micromamba so that it can be fetched", err)
+	}
+	return strings.TrimSpace(string(path))
+}
+
+// helmCLI runs helm as a person would.
+func helmCLI(b *bed.Bed, args ...string) string {
+	b.T.Helper()
+	command := exec.Command(helmProgram(b), append(args, "--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace)...)
+	command.Env = append(os.Environ(), "KUBECACHEDIR="+b.T.TempDir())
+	out, err := command.CombinedOutput()
+	if err != nil {
+		b.T.Fatalf("helm %v: %v\n%s", args, err, out)
+	}
+	return string(out)
+}
+
+// sdkProject writes files, and returns the path of the watches.yaml among them.
+func sdkProject(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return filepath.Join(dir, "watches.yaml")
+}
+
+// sdkExample installs an example's CRD, and runs it with the gopf command.
+func sdkExample(b *bed.Bed, adapter string, args ...string) {
+	b.T.Helper()
+	dir := filepath.Join("..", "..", "examples", "hooks", adapter)
+	text, err := os.ReadFile(filepath.Join(dir, "crd.yaml"))
+	b.Must(err)
+	var crd apiextensionsv1.CustomResourceDefinition
+	b.Must(yaml.UnmarshalStrict(text, &crd))
+	b.Install(&crd)
+	b.Spawn(gopf(b), append([]string{
+		"run", adapter, "--watches", filepath.Join(dir, "watches.yaml"), "--rbac", filepath.Join(dir, "rbac.yaml"),
+		"--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace,
+	}, args...)...)
+}
+
+func sdkSample(b *bed.Bed, adapter string) string {
+	b.T.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "..", "examples", "hooks", adapter, "sample.yaml"))
+	b.Must(err)
+	return string(text)
+}
+
+// sdkCondition is "Status Reason message" of a condition, or "".
+func sdkCondition(objects bed.Objects, name, conditionType string) string {
+	fields, _ := objects.Get(name).Object["status"].(map[string]any)
+	c, _ := status.Fields(fields).Condition(conditionType)
+	return strings.TrimSpace(string(c.Status) + " " + c.Reason + " " + c.Message)
+}
+
+func awaitSDKCondition(b *bed.Bed, objects bed.Objects, name, conditionType, prefix string) (found string) {
+	b.T.Helper()
+	b.Eventually(name+" to have "+conditionType+" "+prefix, func() bool {
+		found = sdkCondition(objects, name, conditionType)
+		return strings.HasPrefix(found, prefix)
+	})
+	return found
+}
+
+func startHelm(b *bed.Bed, watches string, options helm.Options) *bed.Run {
+	b.T.Helper()
+	if options.Program == "" {
+		options.Program = helmProgram(b)
+	}
+	return b.Start(func(op *runtime.Operator) { b.Must(helm.Register(op, watches, options)) })
+}
+
+// widgetChart is a project whose Widgets are releases of a chart with one template.
+func widgetChart(t *testing.T, template string) string {
+	return sdkProject(t, map[string]string{
+		"watches.yaml":             "\ufeff# charts\r\n---\r\n- group: example.com\r\n  version: v1\r\n  kind: Widget\r\n  chart: chart\r\n---\r\n",
+		"chart/Chart.yaml":         "{apiVersion: v2, name: widget, version: 1.0.0}",
+		"chart/templates/all.yaml": template,
+	})
+}
+
+const oneConfigMap = `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }} }
+data: {size: {{ .Values.size | quote }} }
+`
+
+func TestHelmExampleFromInstallToUninstall(t *testing.T) {
+	b := bed.New(t)
+	sdkExample(b, "helm", "--program", helmProgram(b))
+	sites, maps, services := b.Objects("example.com/v1", "Site"), b.Objects("v1", "ConfigMap"), b.Objects("v1", "Service")
+	site := sites.Create("shop", sdkSample(b, "helm"))
+	awaitSDKCondition(b, sites, "shop", "Deployed", "True InstallSuccessful shop listens on port 80.")
+	b.Equal("the page", maps.Field("shop-page", "data"), `{"footer":"Served by gopf","title":"Open on Sundays"}`)
+	b.Contains(maps.Field("shop-page", "metadata"), string(site.GetUID()), `"controller":true`, `"helm.sdk.operatorframework.io/chart":"site"`)
+	b.Contains(b.Objects("v1", "Secret").Field("sh.helm.release.v1.shop.v1", "metadata.ownerReferences"), string(site.GetUID()))
+	b.Contains(sites.Field("shop", "status.deployedRelease.manifest"), "name: shop-page")
+	b.AwaitEvent("shop", "OverrideValuesInUse")
+
+	// Drift is repaired without a revision, and what others added stays.
+	maps.Patch("shop-page", `{data: {title: defaced, extra: theirs}}`)
+	maps.Await("shop-page", "data", `{"extra":"theirs","footer":"Served by gopf","title":"Open on Sundays"}`)
+	services.Delete("shop")
+	services.Await("shop", "spec.selector.site", "shop")
+	b.Contains(helmCLI(b, "list", "--output=json"), `"name":"shop"`, `"revision":"1"`, `"status":"deployed"`)
+
+	sites.Patch("shop", `{spec: {page: {title: "{{ .Release.Name }}, $(id) \x85é", footer: ignored}}}`)
+	awaitSDKCondition(b, sites, "shop", "Deployed", "True UpgradeSuccessful")
+	b.Equal("the title", maps.Field("shop-page", "data.title"), "{{ .Release.Name }}, $(id) \u0085é")
+	b.Equal("the footer", maps.Field("shop-page", "data.footer"), "Served by gopf")
+
+	sites.Delete("shop")
+	sites.AwaitGone("shop")
+	b.Equal("releases", strings.TrimSpace(helmCLI(b, "list", "--short")), "")
+	b.Equal("the Service", services.Field("shop", "kind"), "")
+}
+
+func TestHelmUndoesFailuresAndRecovers(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) {
+		b.Must(helm.Register(op, widgetChart(t, oneConfigMap+`---
+apiVersion: v1
+kind: Service
+metadata: {name: {{ .Release.Name }} }
+spec: {clusterIP: None, ports: [{port: {{ .Values.count }} }]}
+`), helm.Options{Program: helmProgram(b)}))
+	})
+	maps := b.Objects("v1", "ConfigMap")
+	b.Widgets.Create("w", `{spec: {size: a, count: 99999}}`)
+	b.Contains(awaitSDKCondition(b, b.Widgets, "w", "ReleaseFailed", "True InstallError"), "between 1 and 65535")
+	maps.AwaitGone("w")
+
+	b.Widgets.Patch("w", `{spec: {count: 80}}`)
+	b.Widgets.AwaitReady("w", "True")
+	b.Equal("ReleaseFailed", sdkCondition(b.Widgets, "w", "ReleaseFailed"), "")
+
+	b.Widgets.Patch("w", `{spec: {size: b, count: 99999}}`)
+	message := awaitSDKCondition(b, b.Widgets, "w", "ReleaseFailed", "True UpgradeError")
+	b.Equal("a failed rollback in "+message, strings.Contains(message, "rolling back"), false)
+	maps.Await("w", "data.size", "a")
+
+	b.Widgets.Patch("w", `{spec: {count: 81}}`)
+	b.Widgets.AwaitReady("w", "True")
+	b.Equal("size", maps.Field("w", "data.size"), "b")
+}
+
+func TestHelmTakesOverOnlyItsOwnChartAndThenRests(t *testing.T) {
+	b := bed.New(t)
+	watches := widgetChart(t, oneConfigMap+`---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+  labels:
+  annotations: {helm.sh/resource-policy: keep}
+stringData: {password: swordfish}
+---
+apiVersion: v1
+kind: LimitRange
+metadata: {name: {{ .Release.Name }} }
+spec: {limits: [{type: Container, max: {cpu: 0.5}}]}
+---
+apiVersion: example.com/v1
+kind: Gadget
+metadata: {name: {{ .Release.Name }} }
+spec: {parts: [{size: 1}]}
+`)
+	other := sdkProject(t, map[string]string{"Chart.yaml": "{apiVersion: v2, name: other, version: 1.0.0}", "templates/all.yaml": oneConfigMap})
+	for name, chart := range map[string]string{"ours": filepath.Join(filepath.Dir(watches), "chart"), "gone": filepath.Join(filepath.Dir(watches), "chart"), "theirs": filepath.Dir(other)} {
+		helmCLI(b, "install", name, chart, "--set=size=a")
+	}
+	const inherited = `{metadata: {finalizers: [helm.sdk.operatorframework.io/uninstall-release]}, spec: {size: a}}`
+	ours := b.Widgets.Create("ours", inherited)
+	b.Widgets.Create("gone", inherited)
+	b.Widgets.Delete("gone")
+	b.Widgets.Create("theirs", `{spec: {size: b}}`)
+	maps, secrets, gadgets := b.Objects("v1", "ConfigMap"), b.Objects("v1", "Secret"), b.Objects("example.com/v1", "Gadget")
+	before := maps.Get("ours").GetUID()
+	startHelm(b, watches, helm.Options{})
+
+	b.Widgets.AwaitGone("gone")
+	b.Equal("the uninstalled ConfigMap", maps.Field("gone", "kind"), "")
+	b.Contains(awaitSDKCondition(b, b.Widgets, "theirs", "Irreconcilable", "True ReconcileError"), "belongs to the chart other")
+	b.Widgets.Delete("theirs")
+	b.Widgets.AwaitGone("theirs")
+	b.Equal("the other chart's size", maps.Field("theirs", "data.size"), "a")
+
+	b.Widgets.AwaitReady("ours", "True")
+	b.Equal("finalizers", b.Widgets.Get("ours").GetFinalizers(), []string{bed.Name + "/finalizer"})
+	b.Equal("the ConfigMap's UID", maps.Get("ours").GetUID(), before)
+	b.Contains(maps.Field("ours", "metadata.ownerReferences"), string(ours.GetUID()))
+	b.Equal("the kept Secret's owners", secrets.Field("ours", "metadata.ownerReferences"), "")
+	b.Equal("a password in status", strings.Contains(b.Widgets.Field("ours", "status"), "swordfish"), false)
+	gadgets.Patch("ours", `{spec: {parts: [{size: 2}], color: red}}`)
+	gadgets.Await("ours", "spec", `{"color":"red","parts":[{"size":1}]}`)
+
+	b.Widgets.Settle("ours")
+	count := func() (writes, passes int) {
+		for _, request := range b.Proxy.Requests() {
+			if strings.Contains(request.Path, "ours") && request.IsWrite() {
+				writes++
+			} else if strings.HasSuffix(request.Path, "/limitranges/ours") {
+				passes++
+			}
+		}
+		return writes, passes
+	}
+	writes, passes := count()
+	b.Advance(2 * time.Minute)
+	b.Eventually("the periodic pass", func() bool { _, now := count(); return now > passes })
+	b.Widgets.Settle("ours")
+	writesNow, _ := count()
+	b.Equal("writes after an idle pass", writesNow, writes)
+	b.Equal("a second revision", secrets.Field("sh.helm.release.v1.ours.v2", "kind"), "")
+
+	maps.Patch("ours", `{metadata: {finalizers: [example.com/hold]}}`)
+	b.Widgets.Patch("ours", `{metadata: {annotations: {helm.sdk.operatorframework.io/uninstall-wait: "true"}}}`)
+	b.Widgets.Delete("ours")
+	b.Eventually("the wait", func() bool { return strings.Contains(b.Widgets.Ready("ours"), "ConfigMap ours is not gone yet") })
+	maps.Patch("ours", `{metadata: {finalizers: null}}`)
+	b.Widgets.AwaitGone("ours")
+	b.Equal("the kept Secret", secrets.Field("ours", "kind"), "Secret")
+	b.Equal("releases", strings.TrimSpace(helmCLI(b, "list", "--short")), "theirs")
+}
+
+func TestHelmGoesOnAfterACrashInMidInstall(t *testing.T) {
+	b := bed.New(t)
+	watches := widgetChart(t, oneConfigMap)
+	helmCLI(b, "install", "w", filepath.Join(filepath.Dir(watches), "chart"), "--set=size=a")
+	b.Objects("v1", "Secret").Patch("sh.helm.release.v1.w.v1", `{metadata: {labels: {status: pending-install}}}`)
+	maps := b.Objects("v1", "ConfigMap")
+	before := maps.Get("w").GetUID()
+	startHelm(b, watches, helm.Options{})
+	b.Widgets.Create("w", `{spec: {size: b}}`)
+	b.Widgets.AwaitReady("w", "True")
+	b.Equal("size", maps.Field("w", "data.size"), "b")
+	b.Equal("the ConfigMap's UID", maps.Get("w").GetUID(), before)
+}
+
+func TestHelmThatMisbehavesFailsTheCall(t *testing.T) {
+	b := bed.New(t)
+	program := filepath.Join(filepath.Dir(sdkProject(t, map[string]string{"helm": `#!/bin/sh
+case $2 in --short) echo v4.0.0 ;; hangs) sleep 600 ;; babbles) echo hello ;; crashes) echo oops >&2; exit 3 ;; esac
+`})), "helm")
+	startHelm(b, widgetChart(t, oneConfigMap), helm.Options{Program: program, Timeout: 5 * time.Second})
+	wanted := map[string]string{"hangs": "5s", "babbles": "not a release", "crashes": "oops", strings.Repeat("x", 54): "cannot name a release"}
+	for name := range wanted {
+		b.Widgets.Create(name, `{spec: {}}`)
+	}
+	for name, message := range wanted {
+		b.AwaitEvent(name, message)
+	}
+}
+
+func TestHelmNamesAMissingProgram(t *testing.T) {
+	b := bed.New(t)
+	err := startHelm(b, widgetChart(t, oneConfigMap), helm.Options{Program: "no-such-helm"}).Wait()
+	b.Contains(fmt.Sprint(err), "no-such-helm", "install Helm")
+}
+
+func TestHelmRefusesBadWatches(t *testing.T) {
+	t.Parallel()
+	const kind = "group: example.com, version: v1, kind: Widget"
+	for watches, want := range map[string]string{
+		"# none":                                                          "has no watch",
+		"[{" + kind + ", chart: ., atomic: 1}]":                           "atomic",
+		"[{" + kind + "}]":                                                "chart: it is missing",
+		"[{" + kind + ", chart: nowhere}]":                                "nowhere",
+		"[{version: v1, chart: .}]":                                       "needs a version and a kind",
+		"[&w {" + kind + ", chart: .}, *w]":                               "the same kind",
+		"[{" + kind + ", dryRunOption: never}]":                           "dryRunOption",
+		"[{" + kind + ", reconcilePeriod: 1y}]":                           "reconcilePeriod",
+		"[{" + kind + ", chart: ., overrideValues: {a: '{{ nosuch }}'}}]": "nosuch",
+	} {
+		path := sdkProject(t, map[string]string{"watches.yaml": watches, "Chart.yaml": "name: c"})
+		if err := helm.Register(runtime.New(bed.Name), path, helm.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", watches, err, want)
+		}
+	}
+}
