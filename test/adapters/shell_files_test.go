@@ -102,3 +102,13 @@ if [ "$name" = clash ]; then echo '{"name": "pets_weight_count", "set": 1}' >>"$
 	b.Contains(scrape(), "pets_fed{H} 4", `pets_here{H,pet="second"} 1`, `pets_weight_bucket{H,le="1"} 0`, `pets_weight_bucket{H,le="5"} 2`)
 	b.Equal("the group's old series is served", strings.Contains(scrape(), `H,pet="first"`), false)
 }
+
+func TestShellStatusPatchOutlivesAFailure(t *testing.T) {
+	b := newShellBed(t)
+	b.Widgets.Create("w", "{}")
+	b.hook("a", "onStartup: 1", `jq -n '{operation: "MergePatch", kind: "Widget", namespace: $ENV.NS, name: "w", ignoreHookError: true} |
+  . + {mergePatch: {spec: {size: "l"}}}, . + {subresource: "status", mergePatch: {status: {phase: "Failed"}}}' >"$KUBERNETES_PATCH_PATH"; exit 1`)
+	b.start()
+	b.Widgets.Await("w", "status.phase", "Failed")
+	b.Equal("the spec", b.Widgets.Field("w", "spec.size"), "")
+}
