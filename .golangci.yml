@@ -72,9 +72,10 @@ linters:
           allow:
             - github.com/gopf-dev/gopf/internal/
             - github.com/gopf-dev/gopf/runtime$
+            - github.com/gopf-dev/gopf/status$
           deny:
             - pkg: github.com/gopf-dev/gopf
-              desc: the test kit imports only runtime and internal packages
+              desc: the test kit imports only runtime, status and internal packages
         internal:
           list-mode: lax
           files:

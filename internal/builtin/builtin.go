@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/gopf-dev/gopf/internal/kube"
 )
 
 var clusterScoped = map[string][]string{
@@ -38,7 +40,7 @@ func IsClusterScoped(resource schema.GroupResource) bool {
 // LacksStatus reports whether a kind is built in and has no status.
 func LacksStatus(kind schema.GroupVersionKind) bool {
 	goType, known := scheme.Scheme.AllKnownTypes()[kind]
-	if !known {
+	if !known || !kube.IsBuiltIn(kind.Group) {
 		return false
 	}
 	_, has := goType.FieldByName("Status")

@@ -186,7 +186,7 @@ func (p *pass) checkpoint() (done bool, err error) {
 // close stores a call's edits, and only then notes its outcome.
 func (p *pass) close() error {
 	c := p.closing
-	if err := c.flush(p.kind.engine.writes, p); err != nil {
+	if err := p.flush(p.kind.engine.writes, c); err != nil {
 		refused, ok := errors.AsType[*writer.RefusedError](err)
 		if !ok {
 			return err
@@ -244,8 +244,6 @@ func (p *pass) writeEdit(ctx context.Context, c *call, e *writer.Edit) error {
 			c.attempt.Left = c.attempt.Left.Edited(snapshot.State{Essence: before.Essence()}, snapshot.State{Essence: after.Essence()})
 		}
 	}
-	p.byEvent = c.handler.Cause == registry.Event
-	defer func() { p.byEvent = false }()
 	return p.draft.WriteEdit(ctx, e)
 }
 
@@ -263,7 +261,7 @@ func (p *pass) during(c *call, fn func() error) error {
 
 func (p *pass) save(ctx context.Context, c *call) error {
 	return p.during(c, func() error {
-		if err := c.flush(ctx, p); err != nil {
+		if err := p.flush(ctx, c); err != nil {
 			return err
 		}
 		_, err := p.checkpoint()
@@ -271,22 +269,41 @@ func (p *pass) save(ctx context.Context, c *call) error {
 	})
 }
 
-func (p *pass) finishStep(ctx context.Context, c *call, id string, value []byte) error {
-	// The edits go first, since a retry will skip the step that made them.
-	return p.during(c, func() error {
-		if c.hasChanges() {
-			if err := c.flush(ctx, p); err != nil {
-				return err
-			}
-			if _, err := p.checkpoint(); err != nil {
-				return err
-			}
-		}
+// flush takes in a call's changes, and then the steps that were waiting for them.
+func (p *pass) flush(ctx context.Context, c *call) error {
+	p.byEvent = p.byEvent || c.handler.Cause == registry.Event && !c.dropChanges && c.hasEdits()
+	err := c.flush(ctx, p)
+	if _, refused := errors.AsType[*writer.RefusedError](err); refused {
+		c.unrecorded = nil
+	}
+	if err != nil {
+		return err
+	}
+	for id, value := range c.unrecorded {
 		c.attempt.FinishStep(p.input(), id, value)
 		p.progress = true
-		p.watchSlow()
-		return nil
+	}
+	c.unrecorded = nil
+	return nil
+}
+
+// finishStep records a step no sooner than its edits, since a retry will skip it.
+// If those cannot be written just now, both wait for the next chance.
+func (p *pass) finishStep(ctx context.Context, c *call, id string, value []byte) error {
+	p.mu.Lock()
+	if c.unrecorded == nil {
+		c.unrecorded = map[string][]byte{}
+	}
+	c.unrecorded[id] = value
+	p.mu.Unlock()
+	err := p.during(c, func() error {
+		defer p.watchSlow()
+		return p.flush(ctx, c)
 	})
+	if isLasting(err) || errors.Is(err, writer.ErrStale) {
+		return nil
+	}
+	return err
 }
 
 // holdFinalizer makes the clean-up of a parent's distant children owed, and stores that.

@@ -70,8 +70,10 @@ type call struct {
 	// finished and overdue are for a daemon; reported is set once the call is counted.
 	finished, overdue atomic.Bool
 	reported          bool
-	foreignAtStart    int
-	ledgerAtEnd       *ledger.Ledger
+	// unrecorded holds the steps whose edits are not stored yet. The pass's lock guards it.
+	unrecorded     map[string][]byte
+	foreignAtStart int
+	ledgerAtEnd    *ledger.Ledger
 }
 
 // store is where a call's changes go: its pass, or for a daemon a draft of its own.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/facts"
 	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/names"
 	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/redact"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -114,5 +115,5 @@ func (p *pass) fail(problem *problem) error {
 		p.draft.Ledger = &ledger.Ledger{UID: p.facts.UID, Version: p.kind.GVK.Version}
 	}
 	message := redact.Cut(p.kind.hide(p.draft.Base(), problem.err).Error())
-	return p.commit(metav1.Condition{Type: plan.ReadyType, Status: metav1.ConditionFalse, Reason: plan.ReasonFailed, Message: message})
+	return p.commit(metav1.Condition{Type: names.ReadyType, Status: metav1.ConditionFalse, Reason: names.ReasonFailed, Message: message})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/family"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/names"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -76,7 +77,7 @@ func (p *pass) ready(next plan.Plan) metav1.Condition {
 		return s.Handler.Cause == registry.Sync && s.Phase == plan.Due && s.Record.State == ledger.Idle
 	}
 	if slices.ContainsFunc(next.Standings, routine) && !p.isNewToSync() {
-		if stored, _ := status.Fields(p.draft.Base().Status()).Condition(plan.ReadyType); stored.Status == metav1.ConditionTrue {
+		if stored, _ := status.Fields(p.draft.Base().Status()).Condition(names.ReadyType); stored.Status == metav1.ConditionTrue {
 			next.Standings = slices.DeleteFunc(slices.Clone(next.Standings), routine)
 		}
 	}

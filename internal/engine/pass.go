@@ -51,7 +51,7 @@ type pass struct {
 	slowSince            time.Time
 
 	backlog, inherited bool
-	// byEvent is set while an event handler's edit is being written.
+	// byEvent is set while an event handler's edits are not all written.
 	byEvent bool
 
 	wake    time.Time
@@ -203,6 +203,7 @@ func (p *pass) follow(next plan.Plan) (done bool, err error) {
 	if h == nil && !again && (next.Finalizer == plan.Remove || next.Forget) {
 		return p.release(next)
 	}
+	planned := p.draft.Base()
 	// An object on its way out that we do not hold is written to only for a handler's sake.
 	if !p.facts.Deleting || p.facts.HasFinalizer || p.draft.HasChanges() || p.progress && p.draft.LedgerUnsaved() {
 		if err := p.commit(p.ready(next)); err != nil {
@@ -211,8 +212,9 @@ func (p *pass) follow(next plan.Plan) (done bool, err error) {
 	}
 	p.kind.count(p.life, gaugesOf(p.kind, next, p.facts.Deleting && p.facts.HasFinalizer))
 	p.wake, p.settled = next.Wake(), !slices.ContainsFunc(next.Standings, isUnderway)
-	if again {
-		p.wake = p.kind.engine.Now()
+	// Filters may read what the write has added to the status, and its echo wakes nothing.
+	if again || p.kind.readsStatus && p.draft.Base() != planned {
+		p.wake, p.settled = p.kind.engine.Now(), false
 	}
 	return true, nil
 }
@@ -293,7 +295,7 @@ func (p *pass) commit(ready metav1.Condition) error {
 	if err := p.draft.Commit(p.kind.engine.writes, ready); err != nil {
 		return err
 	}
-	p.progress, p.closed, p.failures, p.slowSince = false, nil, 0, time.Time{}
+	p.progress, p.byEvent, p.closed, p.failures, p.slowSince = false, false, nil, 0, time.Time{}
 	return nil
 }
 

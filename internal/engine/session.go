@@ -97,11 +97,18 @@ func (c *call) addResult(value any) error {
 }
 
 func (c *call) hasChanges() bool {
+	c.mu.Lock()
+	results := len(c.results)
+	c.mu.Unlock()
+	return results > 0 || c.hasEdits()
+}
+
+func (c *call) hasEdits() bool {
 	c.editMu.Lock()
 	defer c.editMu.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.edits)+len(c.conditions)+len(c.results) > 0
+	return len(c.edits)+len(c.conditions) > 0
 }
 
 // flush writes the call's edits and hands the rest to the draft. After an error
@@ -239,7 +246,7 @@ func (c *call) checkStep(value json.RawMessage, used int) error {
 	if used+len(value) > maxStepBytes {
 		return fmt.Errorf("the values of a handler's steps may take %d bytes in all: return an id rather than the data", maxStepBytes)
 	}
-	if c.secrets().Hide(string(value)) != string(value) {
+	if c.secrets().Within(jsondoc.ParseValue(string(value))) {
 		return errors.New("its value holds one of the object's secret values, and would be stored in the ledger: return something else")
 	}
 	return nil

@@ -97,7 +97,7 @@ func (e *explanation) describeLedger() {
 }
 
 func (e *explanation) describeReady() {
-	if ready, exists := status.Fields(e.object.Status()).Condition(plan.ReadyType); exists {
+	if ready, exists := status.Fields(e.object.Status()).Condition(names.ReadyType); exists {
 		e.line("Ready", "%s", e.safe(strings.TrimSpace(fmt.Sprintf("%s (%s) %s", ready.Status, ready.Reason, ready.Message))))
 	}
 }
@@ -154,6 +154,11 @@ func (e *explanation) describeDeletion(planned bool) {
 		if held {
 			e.line("Finalizer", "%s", ours)
 		}
+		for _, name := range finalizer.Without(e.object.Finalizers(), ours) {
+			if h := e.kind.ManagerOf(name); h != nil {
+				e.line("Finalizer", "%s, of the handler %s", name, h.ID)
+			}
+		}
 		if e.plan.Ledger != nil && e.plan.Ledger.Leaving {
 			e.line("Leaving", "no handler matches any more, so the object is being released")
 		}
@@ -175,7 +180,11 @@ func (e *explanation) describeDeletion(planned bool) {
 		e.line("Held by", "%s, which no handler needs any more: a running operator removes it", ours)
 	}
 	for _, other := range finalizer.Without(e.object.Finalizers(), ours) {
-		e.line("Held by", "%s, which is not this operator's", e.safe(other))
+		if h := e.kind.ManagerOf(other); h != nil {
+			e.line("Held by", "%s, until the handler %s removes it or the object is released", other, h.ID)
+		} else {
+			e.line("Held by", "%s, which is not this operator's", e.safe(other))
+		}
 	}
 }
 

@@ -9,11 +9,14 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 )
@@ -101,7 +104,16 @@ func groupPath(kind schema.GroupVersionKind) string {
 	return path.Join("/apis", kind.Group, kind.Version)
 }
 
+// Not client-go's own scheme, to which programs add their custom kinds.
+var builtInGroups = sync.OnceValue(func() map[string]bool {
+	types := runtime.NewScheme()
+	utilruntime.Must(scheme.AddToScheme(types))
+	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
+	for kind := range types.AllKnownTypes() {
+		groups[kind.Group] = true
+	}
+	return groups
+})
+
 // IsBuiltIn reports whether a group is part of Kubernetes itself.
-func IsBuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
+func IsBuiltIn(group string) bool { return builtInGroups()[group] }

@@ -55,11 +55,11 @@ type Settings struct {
 
 // Handle makes the struct that embeds it a Holder, without exporting a method.
 type Handle struct {
-	registryHandle
-	held Operator
+	registryHandle //nolint:unused // its unexported method makes this a registry.Holder
+	held           Operator
 }
 
-type registryHandle = registry.Handle
+type registryHandle = registry.Handle //nolint:unused // the alias keeps the embedded field unexported
 
 // Holder is a runtime.Operator.
 type Holder interface{ operator() *Operator }

@@ -26,7 +26,7 @@ const (
 // Paths returns the paths of a kind whose values are secret, given those that the user named.
 func Paths(kind schema.GroupVersionKind, named []fieldpath.Path) []fieldpath.Path {
 	if kind.Group == "" && kind.Kind == "Secret" {
-		return append(slices.Clone(named), fieldpath.Path{"data"})
+		return append(slices.Clone(named), fieldpath.Path{"data"}, fieldpath.Path{"stringData"})
 	}
 	return named
 }
@@ -82,6 +82,25 @@ func (s Secrets) Hide(text string) string {
 		text = strings.ReplaceAll(text, secret, mask)
 	}
 	return text
+}
+
+// Within reports whether a secret is in any string, key or number of a decoded value.
+func (s Secrets) Within(value any) bool {
+	switch value := value.(type) {
+	case jsondoc.Doc:
+		for key, field := range value {
+			if slices.Contains(s, key) || s.Within(field) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, s.Within)
+	case string:
+		return s.Hide(value) != value
+	case int64, float64:
+		return slices.Contains(s, jsondoc.Text(value))
+	}
+	return false
 }
 
 // Cut makes text valid UTF-8 of at most MaxMessage bytes.

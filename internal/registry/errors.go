@@ -37,7 +37,7 @@ type PanicError struct {
 
 func (e *PanicError) Error() string { return e.Message }
 
-// Recover, when deferred, turns a panic in what into a PanicError.
+// Recover turns a panic in what into a PanicError. It must be deferred.
 func Recover(what string, err *error) {
 	if value := recover(); value != nil {
 		*err = &PanicError{Message: fmt.Sprintf("%s panicked: %v", what, value), Stack: string(debug.Stack())}

@@ -33,7 +33,7 @@ type Wanted struct {
 	AnyValue bool
 }
 
-// Present, given as a value, asks only that the field is there.
+// Present is the value that asks only for a field to be there.
 type Present struct{}
 
 // FieldCondition tests the value at a path.

@@ -92,6 +92,8 @@ type Handler struct {
 
 	// These three are for sync handlers, and named after their options.
 	WhileDeleting, WatchStatus, WatchesOnDemand bool
+	// OwnFinalizers are those that the handler adds and removes by itself.
+	OwnFinalizers []string
 }
 
 // Limits hold calls back for the sake of something outside the cluster.

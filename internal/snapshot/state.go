@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -42,9 +43,9 @@ func Take(o *object.Object, watched []fieldpath.Path) State {
 			extra = jsondoc.Doc{}
 		}
 		var value any
-		if len(path) == 1 && path[0] == "status" {
-			if fields := o.Status(); len(fields) > 0 {
-				value = fields
+		if path[0] == "status" && (len(path) == 1 || len(path) == 2 && path[1] == "conditions") {
+			if fields := statusOfOthers(o); len(fields) > 0 {
+				value, _ = path.Get(jsondoc.Doc{"status": fields})
 			}
 		} else {
 			value = jsondoc.ParseValue(o.Field(path))
@@ -52,6 +53,26 @@ func Take(o *object.Object, watched []fieldpath.Path) State {
 		extra[path.String()] = value
 	}
 	return State{Essence: o.Essence(), Extra: extraText(extra)}
+}
+
+// statusOfOthers leaves out what operators keep beside a ledger in status. That
+// changes as handlers run, so one that watched it could never rest.
+func statusOfOthers(o *object.Object) jsondoc.Doc {
+	fields := o.Status()
+	if o.Field(fieldpath.Path{"status", names.StatusField}) == "" {
+		return fields
+	}
+	delete(fields, "observedGeneration")
+	conditions, _ := fields["conditions"].([]any)
+	fields["conditions"] = slices.DeleteFunc(conditions, func(item any) bool {
+		condition, _ := item.(jsondoc.Doc)
+		reason, _ := condition["reason"].(string)
+		return condition["type"] == names.ReadyType && slices.Contains(names.Reasons, reason)
+	})
+	if remaining, _ := fields["conditions"].([]any); len(remaining) == 0 {
+		delete(fields, "conditions")
+	}
+	return fields
 }
 
 func extraText(extra jsondoc.Doc) string {

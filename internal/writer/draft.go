@@ -219,7 +219,7 @@ func (d *Draft) layout(ctx context.Context) (*layout, error) {
 	if apierrors.IsNotFound(err) && errors.Is(d.Refresh(ctx), ErrGone) {
 		return nil, ErrGone
 	}
-	return l, err
+	return l.forObject(d.found.InStatus), err
 }
 
 func (d *Draft) request(subresource string, patch jsondoc.Doc) kube.Patch {

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/gopf-dev/gopf/finalizer"
@@ -67,10 +68,15 @@ func (d *Draft) SetFinalizer(ctx context.Context, wanted bool, more jsondoc.Doc)
 	case err != nil:
 		return err
 	case write != nil:
-		return d.confirmLedger(write, l)
+		err = d.confirmLedger(write, l)
+	default:
+		d.readLedger()
 	}
-	d.readLedger()
-	return nil
+	if err == nil && (d.HasFinalizer() != wanted || d.LacksHeldLabel()) {
+		return fmt.Errorf("the API server did not keep a change to the finalizer %s or the label %s: exempt them from the admission policy that changes them",
+			operator.Finalizer(), operator.Held())
+	}
+	return err
 }
 
 // PatchStatus writes a patch to the status at once.

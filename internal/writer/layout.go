@@ -22,6 +22,20 @@ type layout struct {
 	observedGeneration  bool
 	ready               bool
 	conditionGeneration bool
+	// refused is set if the server took no probe, which may be down to that one object.
+	refused bool
+}
+
+func fullLayout(resource *kube.Resource) *layout {
+	return &layout{resource: resource, ledger: true, observedGeneration: true, ready: true, conditionGeneration: true}
+}
+
+// forObject keeps a refused probe from moving a ledger that is in status already.
+func (l *layout) forObject(ledgerInStatus bool) *layout {
+	if l != nil && l.refused && ledgerInStatus {
+		return fullLayout(l.resource)
+	}
+	return l
 }
 
 // Reset forgets what is known of the kind's schema, which may have changed.
@@ -31,10 +45,10 @@ func (w *Writer) Reset() { w.layout.Store(nil) }
 // object's ledger suggests. That spares a restart with nothing to do any request.
 func (w *Writer) guessLayout(ledgerInStatus bool) (l *layout, known bool) {
 	if l := w.layout.Load(); l != nil {
-		return l, true
+		return l.forObject(ledgerInStatus), true
 	}
 	if ledgerInStatus && !w.Kind.Guest {
-		return &layout{ledger: true, observedGeneration: true, ready: true, conditionGeneration: true}, false
+		return fullLayout(nil), false
 	}
 	return nil, false
 }
@@ -74,13 +88,20 @@ func (w *Writer) probe(ctx context.Context, o *object.Object, l *layout) error {
 	ledgerAlone := status.Fields{names.StatusField: jsondoc.Doc{string(operator): "probe"}}
 	withGeneration := status.Fields(jsondoc.Merge(ledgerAlone, jsondoc.Doc{"observedGeneration": int64(1)}))
 	everything := status.Fields(jsondoc.Merge(withGeneration, nil))
-	sample := metav1.Condition{Type: plan.ReadyType, Status: metav1.ConditionFalse, Reason: plan.ReasonProgressing, Message: "probe"}
+	sample := metav1.Condition{Type: names.ReadyType, Status: metav1.ConditionFalse, Reason: names.ReasonProgressing, Message: "probe"}
 	if err := everything.SetCondition(sample, 1, w.Now()); err != nil {
 		return err
 	}
+	var probes []jsondoc.Doc
 	for _, fields := range []status.Fields{everything, withGeneration, ledgerAlone} {
-		// The object's own fields are cleared, so that any object gives the same answer.
-		patch := jsondoc.Doc{"status": overlay(status.Diff(o.Status(), nil), fields)}
+		// Clearing the object's own fields makes any object give the same answer, but
+		// a validation rule may forbid it.
+		if probes = append(probes, overlay(status.Diff(o.Status(), nil), fields)); len(o.Status()) > 0 {
+			probes = append(probes, fields)
+		}
+	}
+	for _, fields := range probes {
+		patch := jsondoc.Doc{"status": fields}
 		text, err := l.resource.Patch(ctx, kube.Patch{Key: o.Key(), Subresource: "status", Body: jsondoc.Text(patch), DryRun: true})
 		switch {
 		case kube.IsRefusal(err):
@@ -93,13 +114,13 @@ func (w *Writer) probe(ctx context.Context, o *object.Object, l *layout) error {
 			return err
 		}
 		kept := status.Fields(reply.Status())
-		ready, _ := kept.Condition(plan.ReadyType)
+		ready, _ := kept.Condition(names.ReadyType)
 		l.ledger, l.observedGeneration = reply.Ledgers(operator).Status != "", kept["observedGeneration"] != nil
 		l.ready = ready.Reason == sample.Reason && ready.Message == sample.Message && !ready.LastTransitionTime.IsZero()
 		l.conditionGeneration = ready.ObservedGeneration != 0
 		return nil
 	}
-	l.ledger = o.Ledgers(operator).Status != ""
+	l.refused = true
 	return nil
 }
 

@@ -11,14 +11,13 @@ import (
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/ledger"
 	"github.com/gopf-dev/gopf/internal/names"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/snapshot"
 	"github.com/gopf-dev/gopf/status"
 )
 
 // SetCondition sets a condition on an author's behalf.
 func (d *Draft) SetCondition(author string, condition metav1.Condition, generation int64) error {
-	d.readyGiven = d.readyGiven || condition.Type == plan.ReadyType
+	d.readyGiven = d.readyGiven || condition.Type == names.ReadyType
 	now := d.writer.Now()
 	return d.Change(author, func(fields status.Fields) error { return fields.SetCondition(condition, generation, now) })
 }
@@ -35,7 +34,7 @@ func (d *Draft) withReady(l *layout, fields status.Fields, ready metav1.Conditio
 	if l.observedGeneration {
 		fields["observedGeneration"] = d.base.Generation
 	}
-	current, exists := fields.Condition(plan.ReadyType)
+	current, exists := fields.Condition(names.ReadyType)
 	if !l.ready || exists && !d.ownsReady(current) {
 		if d.readyGiven {
 			d.Ledger.Ready = ""
@@ -47,7 +46,7 @@ func (d *Draft) withReady(l *layout, fields status.Fields, ready metav1.Conditio
 		generation = 0
 	}
 	if fields.SetCondition(ready, generation, d.writer.Now()) == nil { // fails if status.conditions is no list
-		stored, _ := fields.Condition(plan.ReadyType)
+		stored, _ := fields.Condition(names.ReadyType)
 		d.Ledger.Ready = readyDigest(stored)
 	}
 	return fields
@@ -71,19 +70,19 @@ func (d *Draft) looksLikeOurs(c metav1.Condition) bool {
 	operators := jsondoc.Parse(d.base.WithStatus(nil).Field(fieldpath.Path{"status", names.StatusField}))
 	delete(operators, string(d.writer.Parser.Operator))
 	id, _, _ := strings.Cut(c.Message, ": ")
-	return len(operators) == 0 && slices.Contains(plan.Reasons, c.Reason) &&
-		(c.Reason == plan.ReasonSucceeded && c.Message == "" || d.writer.Kind.Handler(id) != nil)
+	return len(operators) == 0 && slices.Contains(names.Reasons, c.Reason) &&
+		(c.Reason == names.ReasonSucceeded && c.Message == "" || d.writer.Kind.Handler(id) != nil)
 }
 
 // WithoutOwnReady returns the base's conditions less the Ready condition, if that is ours.
 func (d *Draft) WithoutOwnReady() (conditions []any, changed bool) {
 	fields := status.Fields(d.base.Status())
-	if current, exists := fields.Condition(plan.ReadyType); !exists || !d.ownsReady(current) {
+	if current, exists := fields.Condition(names.ReadyType); !exists || !d.ownsReady(current) {
 		return nil, false
 	}
 	conditions, _ = fields["conditions"].([]any)
 	return slices.DeleteFunc(conditions, func(c any) bool {
 		condition, _ := c.(jsondoc.Doc)
-		return condition["type"] == plan.ReadyType
+		return condition["type"] == names.ReadyType
 	}), true
 }

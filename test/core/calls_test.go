@@ -40,14 +40,14 @@ func TestPromise01HandlersTakeTurnsInOrder(t *testing.T) {
 func TestPromise01PoolIsBoundedAndWaitingHoldsNoWorker(t *testing.T) {
 	b := bed.New(t)
 	gate := bed.NewGate()
-	var running, most atomic.Int32
+	var running atomic.Int32
 	b.Start(func(op *runtime.Operator) {
 		bed.Widgets(op).OnCreate("work", func(ctx context.Context, r *bed.Request) (any, error) {
 			if strings.HasPrefix(r.Object.Name, "failing") {
 				return nil, errDown
 			}
-			if now := running.Add(1); now > most.Load() {
-				most.Store(now)
+			if running.Add(1) > 2 {
+				t.Error("more calls at once than workers")
 			}
 			defer running.Add(-1)
 			b.Calls.Add("work")
@@ -62,12 +62,13 @@ func TestPromise01PoolIsBoundedAndWaitingHoldsNoWorker(t *testing.T) {
 		b.Widgets.Create(fmt.Sprint("w", i), "{spec: {}}")
 	}
 	b.Calls.Await("work", 2)
-	b.Widgets.AwaitReady("w1", "False Progressing") // a second, in which a third call could start
+	b.Eventually("a slow call's mark", func() bool { // a second, in which a third call could start
+		return strings.Contains(b.Widgets.Ready("w0")+b.Widgets.Ready("w1")+b.Widgets.Ready("w2")+b.Widgets.Ready("w3"), "Progressing")
+	})
 	gate.Open()
 	for i := range 5 {
 		b.Widgets.Await(fmt.Sprint("w", i), "status.work", "done")
 	}
-	b.Equal("calls at once", most.Load(), 2)
 }
 
 func TestPromise02StaleCacheRepeatsNothing(t *testing.T) {

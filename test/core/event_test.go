@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
@@ -66,14 +68,21 @@ func TestPromise11ResultsAndEditsCannotLoop(t *testing.T) {
 		bed.Widgets(op).OnEvent("edit", func(_ context.Context, r *bed.Request) (any, error) {
 			r.Edit(func(w *bed.Widget) { w.Spec.Count++ })
 			return nil, nil
-		}, handler.Labels("edits"))
+		}, handler.Labels("edits=spec"))
+		bed.Widgets(op).OnEvent("stamp", func(_ context.Context, r *bed.Request) (any, error) {
+			r.Edit(func(w *bed.Widget) { w.Status = map[string]any{"seen": r.Object.ResourceVersion} })
+			r.SetCondition(metav1.Condition{Type: "Seen", Status: metav1.ConditionTrue, Message: r.Object.ResourceVersion})
+			return nil, nil
+		}, handler.Labels("edits=status"))
 	})
 	created(b, "{spec: {}}")
 	b.Calls.Are("event", "event")
 	b.Equal("status", b.Widgets.Field("w", "status"), `{"count":1}`)
-	b.Widgets.Create("edited", "{metadata: {labels: {edits: x}}, spec: {}}")
-	b.Widgets.Settle("edited")
-	b.Equal("count", b.Widgets.Field("edited", "spec.count"), "1")
+	for _, part := range []string{"spec", "status"} {
+		b.Widgets.Create(part, "{metadata: {labels: {edits: "+part+"}}, spec: {}}")
+		b.Widgets.Settle(part)
+		b.Equal("writes for an edit of the "+part, b.Widgets.Writes(part), 1)
+	}
 }
 
 func TestAnEventOnlyOperatorLeavesAnothersFinalizerAlone(t *testing.T) {

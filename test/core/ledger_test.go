@@ -201,7 +201,8 @@ func TestPromise17SecretValuesStayOut(t *testing.T) {
 		}, handler.Field("data.password"))
 		kind.OnUpdate("leak", func(_ context.Context, r *handler.Request[corev1.Secret]) (any, error) {
 			r.Eventf("Normal", "Seen", "%s", r.Object.Data["password"])
-			return nil, fmt.Errorf("cannot use %q: %v", r.Object.Data["password"], r.Diff)
+			r.Edit(func(s *corev1.Secret) { s.StringData = map[string]string{"made": "canary-0"} })
+			return nil, fmt.Errorf("cannot use canary-0 or %q: %v", r.Object.Data["password"], r.Diff)
 		})
 	}
 	check := func(patch string) {
@@ -222,7 +223,7 @@ func TestPromise17SecretValuesStayOut(t *testing.T) {
 	secrets.Patch("s", "{stringData: {password: canary-4}}")
 	b.Start(register)
 	check("{}")
-	b.Calls.Are("canary-1 data.password", "nil data.other,data.password")
+	b.Calls.Are("canary-1 data.password", "nil data.made,data.other,data.password")
 }
 
 func TestPromise17SensitivePathsLeaveAnOldLedger(t *testing.T) {

@@ -2,12 +2,14 @@ package core
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/faultproxy"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -91,6 +93,9 @@ func TestAStepIsStoredWhileItsHandlerRunsOn(t *testing.T) {
 func TestStepsThatCannotBeStored(t *testing.T) {
 	b := bed.New(t)
 	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op, handler.Sensitive("spec.tls")).OnCreate("harmless", func(ctx context.Context, r *bed.Request) (any, error) {
+			return handler.Step(ctx, r, "s", func(context.Context) (bool, error) { return true, nil })
+		})
 		for id, values := range map[string][]any{"large": {noise(20 << 10)}, "secret": {"the canary"}, "twice": {1, 2}, "func": {t.Name}} {
 			bed.Widgets(op, handler.Sensitive("spec.color")).OnCreate(id, func(ctx context.Context, r *bed.Request) (_ any, err error) {
 				for _, value := range values {
@@ -100,7 +105,8 @@ func TestStepsThatCannotBeStored(t *testing.T) {
 			})
 		}
 	})
-	created(b, "{spec: {color: canary}}")
+	created(b, "{spec: {color: canary, tls: \"true\"}}")
+	b.Equal("a step that only looks like a secret", b.Widgets.Field("w", "status.harmless"), "true")
 	for id, cause := range map[string]string{"large": "16384 bytes", "secret": "secret values", "twice": "already used", "func": "as JSON"} {
 		b.Contains(b.AwaitEvent("w", "HandlerFailed "+id), cause)
 	}
@@ -143,4 +149,32 @@ func TestResumeAloneCoversTheFirstListing(t *testing.T) {
 	created(b, "{spec: {}}")
 	b.Calls.Are("resume old")
 	b.Equal("writes", b.Widgets.Writes("old"), 0)
+}
+
+func TestAStepIsNotRepeatedForAFailedWriteOfItsEdit(t *testing.T) {
+	b := bed.New(t)
+	var writes atomic.Int32
+	onWrite(b, "/w", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if writes.Add(1) <= 2 {
+			faultproxy.Fail(w, http.StatusInternalServerError)
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	})
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("create", func(ctx context.Context, r *bed.Request) (any, error) {
+			_, err := handler.Step(ctx, r, "order", func(context.Context) (bool, error) {
+				b.Calls.Add("order")
+				r.Edit(func(w *bed.Widget) { w.Spec.Count++ })
+				return true, nil
+			})
+			if err == nil && r.Attempt == 1 {
+				err = handler.RetryAfter(0, errDown)
+			}
+			return nil, err
+		})
+	})
+	created(b, "{spec: {}}")
+	b.Calls.Are("order")
+	b.Equal("count", b.Widgets.Field("w", "spec.count"), "1")
 }

@@ -72,9 +72,10 @@ func TestTimerWithAConstantResultWritesOnce(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			b := bed.New(t)
 			objects := b.Objects("example.com/v1", kind)
-			var ticks, running atomic.Int32
+			var ticks atomic.Int32
 			b.Start(func(op *runtime.Operator) {
-				handler.For[bed.Widget](op, "example.com/v1", kind).OnTimer("tick", timer.Every(time.Millisecond), func(context.Context, *bed.Request) (any, error) {
+				handler.For[bed.Widget](op, "example.com/v1", kind).OnTimer("tick", timer.Every(time.Second), func(_ context.Context, r *bed.Request) (any, error) {
+					running := handler.Memo[atomic.Int32](r)
 					if running.Add(1) > 1 {
 						t.Error("runs overlap")
 					}
@@ -83,10 +84,20 @@ func TestTimerWithAConstantResultWritesOnce(t *testing.T) {
 					return map[string]any{"ok": true, "ratio": 1.0, "none": nil}, nil
 				})
 			})
-			objects.Create("w", "{spec: {}}")
-			b.Eventually("300 ticks", func() bool { return ticks.Load() >= 300 })
-			b.Equal("writes", objects.Writes("w"), 1)
-			b.Equal("Events", b.Events("w"), "[]")
+			for i := range 100 {
+				objects.Create(fmt.Sprint("w", i), "{spec: {}}")
+			}
+			for goal := int32(1000); goal <= 5000; goal += 1000 { // 10,000 for the two kinds
+				b.Eventually("more ticks", func() bool {
+					b.Advance(time.Second)
+					return ticks.Load() >= goal
+				})
+			}
+			for _, name := range []string{"w0", "w50", "w99"} {
+				objects.Await(name, "status.tick.ok", "true")
+				b.Equal("writes", objects.Writes(name), 1)
+				b.Equal("Events", b.Events(name), "[]")
+			}
 		})
 	}
 }
