@@ -231,7 +231,7 @@ func (p *pass) due(next plan.Plan) (h *registry.Handler, again bool) {
 		case s.Phase != plan.Due:
 		case slices.Contains(p.called, s.Handler):
 			again = true
-		case s.Handler.Cause != registry.Sync || p.kind.engine.families.Ready(s.Handler):
+		case s.Handler.Cause != registry.Sync || p.kind.engine.families.Ready(s.Handler, p.life.key.Namespace):
 			return s.Handler, false
 		}
 	}

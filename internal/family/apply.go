@@ -52,7 +52,7 @@ func (c *Call) Ensure(ctx context.Context, child client.Object) error {
 			live, err = c.apply(ctx, w, nil)
 		case live.Deleting:
 			err = errStillDeleting(w)
-		case !c.isTied(live):
+		case !c.isTied(live) || c.namesOtherVersion(live):
 			live, err = c.adopt(ctx, w.resource, live, c.declarer(live))
 		}
 		if err != nil {

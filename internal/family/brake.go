@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"slices"
 	"time"
 
+	"github.com/gopf-dev/gopf/internal/family/manifest"
+	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -119,4 +122,31 @@ func (c *Call) countWrite(w *wanted) {
 func (f *follower) dropOldStreaks() {
 	now := f.families.options.Now()
 	maps.DeleteFunc(f.streaks, func(_ ref, s *streak) bool { return s.isOver(now) })
+}
+
+// warnOfPace says, once in a burst, that changes to related objects are held back.
+func (c *Call) warnOfPace() {
+	f := c.follower
+	c.families.mu.Lock()
+	cause := f.restless
+	f.restless, f.warned = "", f.warned || cause != ""
+	c.families.mu.Unlock()
+	if cause != "" {
+		c.parent.Warn("RelatedUnstable", fmt.Sprintf("calls of %s are slowed down: %s: if the handler causes that, have it write only what differs", f.handler.ID, cause))
+	}
+}
+
+// describeChange names an object and, given two versions of it, the fields that differ.
+func (s *store) describeChange(versions []*member) string {
+	versions = slices.DeleteFunc(slices.Clone(versions), func(m *member) bool { return m == nil })
+	before, after := versions[0], versions[len(versions)-1]
+	paths := manifest.Differences(nil, after.Doc(), before.Doc())
+	paths = slices.DeleteFunc(paths, func(path fieldpath.Path) bool {
+		return len(path) > 1 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "generation", "managedFields"}, path[1])
+	})
+	what := ref{s.kind.GroupKind(), after.Key()}
+	if len(paths) == 0 {
+		return fmt.Sprintf("%s keeps changing", what)
+	}
+	return fmt.Sprintf("%s keeps changing in %s", what, listPaths(paths))
 }

@@ -45,6 +45,7 @@ func (f *Families) Open(parent Parent) *Call {
 	c := &Call{families: f, parent: parent}
 	if parent.Handler.Cause == registry.Sync {
 		c.follower = f.follow(parent)
+		c.warnOfPace()
 	}
 	return c
 }

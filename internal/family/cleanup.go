@@ -3,9 +3,12 @@ package family
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -22,14 +25,17 @@ func (c *Call) CleanUp(ctx context.Context) error {
 	var distant []found
 	orphan := c.wasOrphaned()
 	for _, kind := range ownedKinds(c.parent.Kind) {
-		resource, children, err := c.listChildren(ctx, kind)
+		resource, children, err := c.listEverywhere(ctx, kind)
 		if err != nil {
 			return err
 		}
 		for _, m := range children {
-			if c.isDistant(m.Namespace) {
-				distant = append(distant, found{resource, m})
-			} else if m.controller == "" && c.parent.Object.Deleting { // the collector has been here, and has taken its finalizer away
+			switch {
+			case c.isDistant(m.Namespace):
+				if c.isTied(m) { // the label alone proves nothing, since labels get copied
+					distant = append(distant, found{resource, m})
+				}
+			case m.controller == "" && c.parent.Object.Deleting: // the collector has been here, and has taken its finalizer away
 				orphan = true
 			}
 		}
@@ -51,7 +57,8 @@ func (c *Call) wasOrphaned() bool {
 	return orphans(c.parent.Object) || c.families.orphaning[c.parentRef()] == c.parent.Object.UID
 }
 
-func (c *Call) listChildren(ctx context.Context, kind registry.Child) (resource *kube.Resource, children []*member, err error) {
+// listEverywhere lists the children of a kind in every namespace that may have some.
+func (c *Call) listEverywhere(ctx context.Context, kind registry.Child) (resource *kube.Resource, children []*member, err error) {
 	f := c.families
 	resource, err = f.options.Cluster.Discover(ctx, kind.GVK)
 	if _, gone := errors.AsType[*kube.NotServedError](err); gone {
@@ -64,19 +71,51 @@ func (c *Call) listChildren(ctx context.Context, kind registry.Child) (resource 
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		text, err := resource.List(ctx, namespace, metav1.ListOptions{LabelSelector: f.marks.parent + "=" + string(c.parent.Object.UID)})
+		found, err := c.listChildren(ctx, resource, namespace)
+		if kube.LacksPermission(err) && namespace != "" && namespace != c.parent.Object.Namespace {
+			err = c.excuseIfGone(ctx, namespace, err)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, item := range gjson.Get(text, "items").Array() {
-			m, err := f.parse(kind.GVK, item.Raw)
-			if err != nil {
-				return nil, nil, err
-			}
-			if m.parent == c.parent.Object.UID {
-				children = append(children, m)
-			}
-		}
+		children = append(children, found...)
 	}
 	return resource, children, nil
+}
+
+// excuseIfGone returns a refusal to list unless it may be that the namespace is gone,
+// and our Role with it. An operator that has only Roles cannot ask, so it warns.
+func (c *Call) excuseIfGone(ctx context.Context, namespace string, refusal error) error {
+	resource, err := c.families.resource(ctx, schema.GroupVersionKind{Version: "v1", Kind: "Namespace"})
+	if err != nil {
+		return err
+	}
+	switch live, err := c.families.get(ctx, resource, types.NamespacedName{Name: namespace}); {
+	case kube.LacksPermission(err):
+		c.parent.Warn("NamespaceSkipped", fmt.Sprintf("namespace %s is taken to be gone; if it is not, delete the objects there with the label %s=%s: %v",
+			namespace, c.families.marks.parent, c.parent.Object.UID, refusal))
+	case err != nil:
+		return err
+	case live != nil && !live.Deleting:
+		return refusal
+	}
+	return nil
+}
+
+// listChildren asks the server for the objects in one namespace, or all, that have the parent's label.
+func (c *Call) listChildren(ctx context.Context, resource *kube.Resource, namespace string) (children []*member, err error) {
+	text, err := resource.List(ctx, namespace, metav1.ListOptions{LabelSelector: c.families.marks.parent + "=" + string(c.parent.Object.UID)})
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range gjson.Get(text, "items").Array() {
+		m, err := c.families.parse(resource.Kind, item.Raw)
+		if err != nil {
+			return nil, err
+		}
+		if m.parent == c.parent.Object.UID {
+			children = append(children, m)
+		}
+	}
+	return children, nil
 }

@@ -22,7 +22,7 @@ func (f *Families) demand(kind schema.GroupVersionKind) (*store, error) {
 		known, exists = f.demanded.LoadOrStore(kind, f.newStore(source{kind: kind}))
 	}
 	s := known.(*store)
-	if s.watcher.Synced() {
+	if s.isReady("") {
 		return s, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), firstListing)
@@ -34,7 +34,7 @@ func (f *Families) demand(kind schema.GroupVersionKind) (*store, error) {
 			f.demanded.Delete(kind)
 		}
 	}
-	if wait.PollUntilContextCancel(ctx, listingPoll, false, func(context.Context) (bool, error) { return s.watcher.Synced(), nil }) != nil {
+	if wait.PollUntilContextCancel(ctx, listingPoll, false, func(context.Context) (bool, error) { return s.isReady(""), nil }) != nil {
 		if err := s.watcher.Problem(); err != nil {
 			return nil, fmt.Errorf("read %s: %w", kind.Kind, err)
 		}

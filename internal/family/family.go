@@ -119,11 +119,12 @@ func (f *Families) Problem() error {
 	return errors.Join(problems...)
 }
 
-// Ready reports whether the caches that a sync handler reads have been filled.
+// Ready reports whether the caches that a sync handler reads have been filled for a
+// parent in a namespace.
 // When that becomes so, Families calls WakeAll.
-func (f *Families) Ready(h *registry.Handler) bool {
-	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].watcher.Synced() }) &&
-		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].watcher.Synced() })
+func (f *Families) Ready(h *registry.Handler, namespace string) bool {
+	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].isReady(namespace) }) &&
+		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].isReady(namespace) })
 }
 
 // Notice must see every watch event of a parent. The only sign of a deletion that

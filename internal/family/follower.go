@@ -34,6 +34,9 @@ type follower struct {
 	calls    int
 	lastCall time.Time
 	delayed  bool
+	// restless is the latest change to a related object in a burst, until warned is set.
+	restless string
+	warned   bool
 }
 
 // topic is a key under which a change finds those who may care: a parent, a name, a
@@ -74,7 +77,7 @@ func (f *Families) follow(parent Parent) *follower {
 		follower.subscribe(f.children[child], topic{parent: follower.uid}, nil)
 	}
 	if time.Since(follower.lastCall) > 3*slowPace {
-		follower.calls = 0
+		follower.calls, follower.restless, follower.warned = 0, "", false
 	}
 	follower.calls, follower.lastCall = follower.calls+1, time.Now()
 	return follower
@@ -159,6 +162,9 @@ func (s *store) notify(except *follower, versions ...*member) {
 	for follower, isNews := range concerned {
 		if isNews {
 			follower.news++
+			if follower.calls > burstCalls && !follower.warned {
+				follower.restless = s.describeChange(versions)
+			}
 		}
 		follower.poke()
 	}

@@ -96,7 +96,7 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 		return nil, nil, fmt.Errorf("the operator does not serve namespace %q: to read %s there, add handler.Watches(%q, %[2]q, handler.FromAnyNamespace())",
 			*namespace, kind.Kind, kind.GroupVersion())
 	}
-	return s, resource, nil
+	return s, resource, s.checkListed(*namespace)
 }
 
 func (c *Call) watched(kind schema.GroupVersionKind) (*store, error) {

@@ -133,11 +133,15 @@ func (c *Call) discard(ctx context.Context, resource *kube.Resource, m *member) 
 // checkCreatable has the server validate w as a new object, before the old one is given up for it.
 func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
 	err := c.families.options.Client.Create(ctx, w.manifest.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
-	// Other refusals may be due to the old object: it has the name, the quota or the port.
-	if (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !strings.Contains(err.Error(), "already allocated") {
+	switch {
+	// These refusals may be due to the old object: it has the name, the quota or the port.
+	case err == nil, apierrors.IsAlreadyExists(err), strings.Contains(err.Error(), "exceeded quota"), strings.Contains(err.Error(), "already allocated"):
+		return nil
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since its replacement is not valid: %w", w.ref, err))
 	}
-	return nil
+	err = explain(err, "create", "create", w.resource, w.key)
+	return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since a dry run of its replacement failed: %w", w.ref, err))
 }
 
 func stub(resource *kube.Resource, key types.NamespacedName) *unstructured.Unstructured {

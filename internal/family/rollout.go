@@ -17,11 +17,10 @@ func (c *Call) roll(ctx context.Context, rules *registry.Child, all []*wanted) e
 		return err
 	}
 	// The cache may not know yet that a child has stopped being ready.
-	_, listed, err := c.listChildren(ctx, *rules)
+	live, err := c.listBeside(ctx, all)
 	if err != nil {
 		return err
 	}
-	live := byKey(listed)
 	for races := 0; ; {
 		next, err := c.nextToRoll(all, live)
 		if next == nil {
@@ -35,12 +34,28 @@ func (c *Call) roll(ctx context.Context, rules *registry.Child, all []*wanted) e
 			return err
 		default:
 			races++
-			if _, listed, err = c.listChildren(ctx, *rules); err != nil {
+			if live, err = c.listBeside(ctx, all); err != nil {
 				return err
 			}
-			live = byKey(listed)
 		}
 	}
+}
+
+// listBeside reads the children in the namespaces of the wanted ones from the server.
+func (c *Call) listBeside(ctx context.Context, all []*wanted) (map[types.NamespacedName]*member, error) {
+	var children []*member
+	listed := map[string]bool{}
+	for _, w := range all {
+		if listed[w.key.Namespace] {
+			continue
+		}
+		found, err := c.listChildren(ctx, w.resource, w.key.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		listed[w.key.Namespace], children = true, append(children, found...)
+	}
+	return byKey(children), nil
 }
 
 // nextToRoll returns the child whose turn it is, or why there is none; or neither, at the end.

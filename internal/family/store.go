@@ -2,6 +2,7 @@ package family
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -31,6 +32,8 @@ type store struct {
 	watcher  *watcher.Watcher
 	scope    watcher.Scope
 	matcher  labels.Selector
+	// listed holds the namespaces that have been listed. The empty one is all of them.
+	listed sync.Map
 
 	// objects is the view, by namespace and name.
 	objects   map[string]map[string]*member
@@ -77,7 +80,7 @@ func (f *Families) newStore(from source) *store {
 	s.watcher = watcher.New(watcher.Options{
 		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
-		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Listed: sync.OnceFunc(f.options.WakeAll),
+		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll,
 	})
 	return s
 }
@@ -105,6 +108,7 @@ func (s *store) Replace(_ context.Context, listing watcher.Listing) {
 	}
 	s.families.mu.Lock()
 	defer s.families.mu.Unlock()
+	defer s.listed.Store(listing.Namespace, true)
 	s.dropLeads(listing)
 	for namespace, objects := range s.objects {
 		for _, old := range objects {
@@ -118,6 +122,40 @@ func (s *store) Replace(_ context.Context, listing watcher.Listing) {
 			s.notify(nil, s.put(key, m), m)
 		}
 	}
+}
+
+// isListed reports whether the view covers a namespace or, if that is empty, the whole scope.
+func (s *store) isListed(namespace string) bool {
+	_, all := s.listed.Load("")
+	_, one := s.listed.Load(namespace)
+	return all || one || s.watcher.Synced()
+}
+
+// isReady reports whether the store can serve a parent in a namespace. Other
+// namespaces are waited for until they fail, so that a restart shows no partial view.
+func (s *store) isReady(namespace string) bool {
+	if !s.watcher.Tried() {
+		return false
+	}
+	if namespace != "" {
+		return s.isListed(namespace)
+	}
+	for range s.listed.Range {
+		return true
+	}
+	return false
+}
+
+// checkListed keeps a namespace that could not be listed from reading as empty.
+func (s *store) checkListed(namespace string) error {
+	problem := s.watcher.Problem() // first, since a listing clears it
+	switch {
+	case s.isListed(namespace):
+		return nil
+	case namespace == "":
+		return fmt.Errorf("%s has not been listed in every served namespace: %v", s.kind.Kind, problem)
+	}
+	return fmt.Errorf("%s has not been listed in namespace %q: %v", s.kind.Kind, namespace, problem)
 }
 
 func (s *store) compact(o *object.Object) *member {

@@ -18,7 +18,11 @@ import (
 // converge does for one declared child all but a step of a rollout. It trusts the
 // cache until the server says otherwise.
 func (c *Call) converge(ctx context.Context, w *wanted) error {
-	cached := c.families.children[w.rules].get(nil, w.key)
+	s := c.families.children[w.rules]
+	if err := s.checkListed(w.key.Namespace); err != nil {
+		return err
+	}
+	cached := s.get(nil, w.key)
 	if cached == nil || c.isTied(cached) && c.isDeclarer(cached) {
 		if err := c.convergeFrom(ctx, w, cached); !apierrors.IsConflict(err) {
 			return err
@@ -42,7 +46,7 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 		return c.awaitDeletion(w, m)
 	case c.isMet(w, m):
 	case w.rules.Strategy == registry.OnDelete, outdated && w.rules.Rolling:
-		if !c.isTied(m) || !c.isDeclarer(m) {
+		if !c.isTied(m) || !c.isDeclarer(m) || c.namesOtherVersion(m) {
 			_, err = c.adopt(ctx, w.resource, m, c.parent.Handler.ID)
 		}
 	case outdated:

@@ -61,20 +61,43 @@ func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted,
 	if resource.HasStatus {
 		delete(m.Object, "status")
 	}
-	// An object that began as a copy of another has that one's marks.
-	for _, key := range []string{marks.distant, marks.declaredBy, marks.applied, c.families.options.Operator.Ledger()} {
+	c.dropCopiedMarks(m)
+	w.mark("labels", marks.parent, string(parent.UID))
+	if err := c.dropCopiedOwner(w); err != nil {
+		return nil, err
+	}
+	if w.distant {
+		w.mark("annotations", marks.distant, c.parentRef().String())
+	}
+	// The owner reference is left out: another API version of the parent is no other child.
+	w.digest = snapshot.SaltOf(c.families.options.Operator, parent.UID).Hash(jsondoc.Text(m.Object))
+	w.mark("annotations", marks.applied, w.digest)
+	if !w.distant {
+		m.SetOwnerReferences(append(m.GetOwnerReferences(), c.ownerReference()))
+	}
+	return w, nil
+}
+
+// dropCopiedMarks removes what the operator put on the object that m began as a copy of.
+func (c *Call) dropCopiedMarks(m *unstructured.Unstructured) {
+	marks, operator := c.families.marks, c.families.options.Operator
+	keys := []string{marks.distant, marks.declaredBy, marks.applied, operator.Ledger()}
+	if m.GetAnnotations()[operator.Retry()] == c.parent.Object.Annotation(operator.Retry()) {
+		keys = append(keys, operator.Retry())
+	}
+	for _, key := range keys {
 		unstructured.RemoveNestedField(m.Object, "metadata", "annotations", key)
 	}
 	if len(m.GetAnnotations()) == 0 {
 		m.SetAnnotations(nil)
 	}
-	w.mark("labels", marks.parent, string(parent.UID))
-	if err := c.tie(w); err != nil {
-		return nil, err
+	unstructured.RemoveNestedField(m.Object, "metadata", "labels", operator.Held())
+	if finalizers := m.GetFinalizers(); slices.Contains(finalizers, operator.Finalizer()) {
+		if finalizers = slices.DeleteFunc(finalizers, func(name string) bool { return name == operator.Finalizer() }); len(finalizers) == 0 {
+			finalizers = nil
+		}
+		m.SetFinalizers(finalizers)
 	}
-	w.digest = snapshot.SaltOf(c.families.options.Operator, parent.UID).Hash(jsondoc.Text(m.Object))
-	w.mark("annotations", marks.applied, w.digest)
-	return w, nil
 }
 
 // isDistant reports whether an object in a namespace cannot have the parent as its owner.
@@ -86,15 +109,11 @@ func (w *wanted) mark(section, key, value string) {
 	fieldpath.Path{"metadata", section, key}.Set(w.manifest.Object, value)
 }
 
-func (c *Call) tie(w *wanted) error {
+// dropCopiedOwner removes references to the parent, and refuses any other controller.
+func (c *Call) dropCopiedOwner(w *wanted) error {
 	owners := slices.DeleteFunc(w.manifest.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == c.parent.Object.UID })
 	if at := slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Controller != nil && *o.Controller }); at >= 0 {
 		return fmt.Errorf("%s names %s %s as its controller, but a child's controller is its parent: remove that owner reference", w.ref, owners[at].Kind, owners[at].Name)
-	}
-	if w.distant {
-		w.mark("annotations", c.families.marks.distant, c.parentRef().String())
-	} else {
-		owners = append(owners, c.ownerReference())
 	}
 	if len(owners) == 0 {
 		owners = nil
@@ -111,6 +130,13 @@ func (c *Call) ownerReference() metav1.OwnerReference {
 	}
 }
 
+// namesOtherVersion reports whether a child refers to the parent by another API
+// version. The garbage collector could not follow that once it is no longer served.
+func (c *Call) namesOtherVersion(m *member) bool {
+	ours := c.ownerReference()
+	return slices.ContainsFunc(m.owners(), func(o metav1.OwnerReference) bool { return o.UID == ours.UID && o.APIVersion != ours.APIVersion })
+}
+
 func (c *Call) parentRef() ref { return ref{c.parent.Kind.GVK.GroupKind(), c.parent.Object.Key()} }
 
 // drift names the fields of a child that others have changed since w was applied.
@@ -123,7 +149,8 @@ func (w *wanted) drift(m *member) []fieldpath.Path {
 
 // isMet reports whether applying w would change nothing.
 func (c *Call) isMet(w *wanted, m *member) bool {
-	return c.isCurrent(w, m) && c.declarer(m) == w.manifest.GetAnnotations()[c.families.marks.declaredBy] && len(w.drift(m)) == 0
+	return c.isCurrent(w, m) && c.declarer(m) == w.manifest.GetAnnotations()[c.families.marks.declaredBy] &&
+		len(w.drift(m)) == 0 && !c.namesOtherVersion(m)
 }
 
 // isCurrent reports whether w is what was last applied to a child.

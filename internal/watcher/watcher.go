@@ -52,6 +52,9 @@ type Options struct {
 	Log      logr.Logger
 	// Listed, if set, is called after each listing that leaves the watcher Synced.
 	Listed func()
+	// Progressed, if set, is called after a namespace's first listing or first failure,
+	// if that leaves the watcher Tried.
+	Progressed func()
 }
 
 // Watcher watches one kind.
@@ -98,6 +101,16 @@ func (w *Watcher) Synced() bool {
 	return true
 }
 
+// Tried reports whether every namespace has been listed once, or has failed to be.
+func (w *Watcher) Tried() bool {
+	for _, f := range w.feeds {
+		if !f.tried.Load() {
+			return false
+		}
+	}
+	return true
+}
+
 // Problem says why the sink may be out of date, or is nil.
 func (w *Watcher) Problem() error {
 	var problems []error
@@ -123,6 +136,7 @@ type feed struct {
 	watcher   *Watcher
 	scopeName string
 	synced    atomic.Bool
+	tried     atomic.Bool
 	problem   atomic.Pointer[error]
 	reported  atomic.Bool
 	reflector atomic.Pointer[cache.Reflector]
@@ -176,8 +190,17 @@ func (f *feed) listAndWatch(ctx context.Context) error {
 	return reflector.ListAndWatchWithContext(logr.NewContext(ctx, options.Log.V(2)))
 }
 
+func (f *feed) progress() {
+	f.tried.Store(true)
+	if w := f.watcher; w.options.Progressed != nil && w.Tried() {
+		w.options.Progressed()
+	}
+}
+
 func (f *feed) listed() {
-	f.synced.Store(true)
+	if !f.synced.Swap(true) {
+		f.progress()
+	}
 	if w := f.watcher; w.options.Listed != nil && w.Synced() {
 		w.options.Listed()
 	}
@@ -197,6 +220,9 @@ func (f *feed) fail(ctx context.Context, err error) {
 	previous := *f.problem.Swap(&err)
 	if !f.reported.Swap(true) || previous == nil || !sameProblem(previous, err) {
 		f.watcher.options.Log.Error(err, "Cannot watch; trying again")
+	}
+	if !f.tried.Load() {
+		f.progress()
 	}
 }
 

@@ -111,3 +111,32 @@ func TestOtherNamespacesAreOptIn(t *testing.T) {
 		}
 	}
 }
+
+func TestCleanUpSparesWhatOnlyHasTheLabel(t *testing.T) {
+	b := bed.New(t)
+	far := b.Objects("v1", "ConfigMap").In(b.NewNamespace("elsewhere"))
+	b.Start(declaring(b, mapIn(far.Namespace), ownsMapsAnywhere))
+	parent := b.Widgets.Create("w", "spec: {size: a}")
+	far.Await("w", "data.size", "a")
+	far.Create("stranger", "metadata: {labels: {test.example.com/gopf-parent: "+string(parent.GetUID())+"}}")
+	b.Widgets.Delete("w")
+	b.Widgets.AwaitGone("w")
+	b.Equal("left", []bool{far.Get("w") != nil, far.Get("stranger") != nil}, "[false true]")
+}
+
+func TestACopyOfTheParentHasNoneOfItsMarks(t *testing.T) {
+	b := bed.New(t)
+	children := b.Objects("v1", "ConfigMap")
+	b.Start(declaring(b, func(r *bed.Request) []client.Object {
+		child := configMap("c", "a")
+		child.ObjectMeta = *r.Object.ObjectMeta.DeepCopy()
+		child.Labels["test.example.com/gopf-held"] = "true"
+		child.Finalizers = append(child.Finalizers, "test.example.com/finalizer", "example.com/theirs")
+		return []client.Object{child}
+	}, ownsMaps))
+	b.Widgets.Create("w", "metadata: {labels: {app: a}, annotations: {test.example.com/gopf-retry: once}}")
+	children.Await("w", "metadata.labels.app", "a")
+	child := children.Get("w")
+	b.Equal("finalizers", child.GetFinalizers(), "[example.com/theirs]")
+	b.Equal("marks", child.GetLabels()["test.example.com/gopf-held"]+child.GetAnnotations()["test.example.com/gopf-retry"], "")
+}

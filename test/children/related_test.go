@@ -111,3 +111,21 @@ func TestSyncWaitsForAMissingKind(t *testing.T) {
 	b.Install(bed.CRD(kind, bed.Anything))
 	b.Widgets.Await("w", "status.sync", "a")
 }
+
+func TestALoopThroughARelatedObjectIsReported(t *testing.T) {
+	b := bed.New(t)
+	sources := b.Objects("v1", "ConfigMap")
+	sources.Create("c", "data: {size: a}")
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			source, err := handler.Related[corev1.ConfigMap](r, "v1", "ConfigMap").Get(b.Namespace, "c")
+			if err != nil {
+				return nil, err
+			}
+			source.Data["size"] = rand.Text()
+			return nil, b.Client.Update(ctx, source)
+		}, handler.Watches("v1", "ConfigMap"))
+	})
+	b.Widgets.Create("w", "{}")
+	b.Contains(b.AwaitEvent("w", "Warning RelatedUnstable"), "ConfigMap "+b.Namespace+"/c keeps changing in data.size")
+}

@@ -1,7 +1,9 @@
 package children
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -9,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/faultproxy"
+	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
@@ -37,6 +41,59 @@ func TestRecreate(t *testing.T) {
 	children.Patch("c", "metadata: {finalizers: null}")
 	children.Await("c", "data.size", "c")
 	b.Widgets.AwaitReady("w", "True")
+}
+
+func TestRecreateKeepsAChildWhoseDryRunFails(t *testing.T) {
+	for _, code := range []int{http.StatusForbidden, http.StatusInternalServerError, http.StatusGatewayTimeout} {
+		t.Run(fmt.Sprint(code), func(t *testing.T) {
+			b := bed.New(t)
+			children := b.Objects("v1", "ConfigMap")
+			b.Start(declaring(b, colorMaps, handler.Owns("v1", "ConfigMap", handler.Recreate())))
+			b.Widgets.Create("w", "spec: {size: a, color: c}")
+			children.Await("c", "data.size", "a")
+			mend := b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				if r.URL.Query().Has("dryRun") && strings.HasSuffix(r.URL.Path, "/configmaps") {
+					faultproxy.Fail(w, code)
+					return
+				}
+				forward.ServeHTTP(w, r)
+			})
+			b.Widgets.Patch("w", "spec: {size: b}")
+			awaitMessage(b, "w", "a dry run of its replacement failed")
+			b.Equal("the child", children.Field("c", "data.size"), "a")
+			mend()
+			b.Widgets.Patch("w", "spec: {size: c}")
+			children.Await("c", "data.size", "c")
+		})
+	}
+}
+
+func TestANewParentVersionKeepsTheChildren(t *testing.T) {
+	for name, strategy := range map[string]handler.ChildOption{"recreate": handler.Recreate(), "on delete": handler.UpdateOnDelete()} {
+		t.Run(name, func(t *testing.T) {
+			b := bed.New(t)
+			kind, children := "Moved"+b.Namespace[len("test-"):]+"x", b.Objects("v1", "ConfigMap")
+			crd := bed.CRD(kind, bed.Anything)
+			next := crd.Spec.Versions[0]
+			next.Name, next.Storage = "v2", false
+			crd.Spec.Versions = append(crd.Spec.Versions, next)
+			b.Install(crd)
+			b.Objects("example.com/v1", kind).Create("w", "{}")
+			uids := map[string]bool{}
+			for _, version := range []string{"example.com/v1", "example.com/v2"} {
+				run := b.Start(func(op *runtime.Operator) {
+					handler.For[bed.Widget](op, version, kind).OnSync("sync", func(_ context.Context, r *bed.Request) (any, error) {
+						r.Declare(configMap("c", "a"))
+						return nil, nil
+					}, handler.Owns("v1", "ConfigMap", strategy))
+				})
+				b.Eventually("a child of "+version, func() bool { return strings.Contains(children.Field("c", "metadata.ownerReferences"), version) })
+				uids[children.Field("c", uid)] = true
+				run.Stop()
+			}
+			b.Equal("children made", len(uids), 1)
+		})
+	}
 }
 
 func TestUpdateOnDelete(t *testing.T) {
