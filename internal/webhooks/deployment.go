@@ -60,10 +60,7 @@ func (c Catalog) Deployment(at Place, port int32, selfMadeCertificates bool) Dep
 		d.OwnRules = append(d.OwnRules, keeps("", "secrets", c.SecretName()))
 	}
 	if crds := c.crdNames(); len(crds) > 0 {
-		// A replica is not ready until it has listed its kinds, which takes conversion.
-		service := d.service(at.Namespace, c.conversionService())
-		service.Spec.PublishNotReadyAddresses = true
-		d.Objects = append(d.Objects, service)
+		d.Objects = append(d.Objects, d.service(at.Namespace, c.conversionService()))
 		d.ClusterRules = append(d.ClusterRules, keeps(apiextensionsv1.GroupName, "customresourcedefinitions", crds...))
 		d.Conversions = map[schema.GroupKind]*apiextensionsv1.CustomResourceConversion{}
 		for _, kind := range c.Registry.Converted() {
@@ -88,6 +85,9 @@ func (d Deployment) service(namespace, name string) *corev1.Service {
 		Spec: corev1.ServiceSpec{
 			Selector: d.PodLabels,
 			Ports:    []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(d.Port)}},
+			// A replica is not ready until it has listed all its kinds. That takes conversion,
+			// and one kind that cannot be listed must not stop admission for the others.
+			PublishNotReadyAddresses: true,
 		},
 	}
 }
