@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -35,7 +34,6 @@ type controller struct {
 	parents          []parent
 	children         []child
 	generateSelector bool
-	hasFieldPaths    bool
 	resync           time.Duration
 	// Any of the hooks may be nil.
 	sync, finalize, customize *hook
@@ -49,6 +47,10 @@ func (c *controller) id() string { return strings.ToLower(c.kind) + "-" + c.name
 // finalizer is the one that Metacontroller uses, so that either can take over from
 // the other, and each controller can let go of an object by itself.
 func (c *controller) finalizer() string { return "metacontroller.io/" + c.id() }
+
+func (c *controller) finalizerIsValid() bool {
+	return len(validation.IsQualifiedName(c.finalizer())) == 0
+}
 
 func newController(m manifest, resolve map[string]string) (*controller, error) {
 	c := &controller{manifest: m, resync: defaultResync}
@@ -78,7 +80,7 @@ func newController(m manifest, resolve map[string]string) (*controller, error) {
 	switch {
 	case spec.Hooks.Sync == nil && spec.Hooks.Finalize == nil:
 		problems = append(problems, errors.New("spec.hooks has neither sync nor finalize: add one"))
-	case spec.Hooks.Finalize != nil && len(validation.IsQualifiedName(c.finalizer())) > 0:
+	case spec.Hooks.Finalize != nil && !c.finalizerIsValid():
 		problems = append(problems, fmt.Errorf("%q is not valid as a finalizer: give the controller a shorter or plainer name", c.finalizer()))
 	}
 	return c, errors.Join(problems...)
@@ -88,7 +90,9 @@ func (c *controller) readComposite() (commonSpec, error) {
 	doc, err := config.Strict[document[compositeSpec]](c.text)
 	spec := doc.Spec
 	c.parents, c.generateSelector = []parent{{parentRule: spec.ParentResource.parentRule}}, spec.GenerateSelector
-	c.hasFieldPaths = spec.ParentResource.RevisionHistory != nil
+	if paths := spec.ParentResource.RevisionHistory.FieldPaths; slices.ContainsFunc(paths, func(path string) bool { return path != "spec" }) {
+		err = errors.Join(err, fmt.Errorf("spec.parentResource.revisionHistory.fieldPaths %q is not supported: remove it, and every change to a child is rolled out in turn", paths))
+	}
 	for _, r := range spec.ChildResources {
 		c.children = append(c.children, child{rule: r.rule, strategy: r.UpdateStrategy})
 	}
@@ -126,11 +130,8 @@ func (c *controller) register(op *runtime.Operator, kinds *kinds) error {
 	if c.customize != nil {
 		options = append(options, handler.WatchesOnDemand())
 	}
-	if c.hasFieldPaths {
-		op.OnStartup(c.id(), func(ctx context.Context) error {
-			logr.FromContextOrDiscard(ctx).Info("Changes outside revisionHistory.fieldPaths are rolled out one child at a time too", "controller", c.name)
-			return nil
-		})
+	if c.finalizerIsValid() { // also without a finalize hook, as an earlier run may have left it
+		options = append(options, handler.ManagesFinalizer(c.finalizer()))
 	}
 	for i, p := range c.parents {
 		if slices.ContainsFunc(c.parents[:i], func(other parent) bool { return other.rule == p.rule }) {

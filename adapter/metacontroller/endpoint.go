@@ -60,6 +60,9 @@ func newEndpoint(spec webhookSpec, configs []endpointConfig, resolve map[string]
 
 func (w webhookSpec) target() (*url.URL, error) {
 	text := w.URL
+	if text != "" && (w.Service != nil || w.Path != "") {
+		return nil, errors.New("the webhook has a url, so its service and path would have no effect: keep one or the other")
+	}
 	if s := w.Service; text == "" {
 		if s == nil || s.Name == "" || s.Namespace == "" || !strings.HasPrefix(w.Path, "/") {
 			return nil, errors.New(`the webhook needs a url, or a service with name and namespace and a path that starts with "/"`)

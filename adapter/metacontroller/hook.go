@@ -67,6 +67,12 @@ func newHook(name string, spec *hookSpec, configs []endpointConfig, resolve map[
 	return h, err
 }
 
+// failure names the hook. It leaves out the URL's user and query, which may hold
+// a token, since the message goes to Events and onto the parent.
+func (h *hook) failure(err error) error {
+	return fmt.Errorf("%s hook %s://%s%s: %w", h.name, h.url.Scheme, h.url.Host, h.url.EscapedPath(), err)
+}
+
 // call posts a question about r's object, and decodes the answer.
 func call[Reply any](ctx context.Context, h *hook, r *request, question any) (reply Reply, err error) {
 	memo := handler.Memo[tagged](r)
@@ -84,7 +90,7 @@ func call[Reply any](ctx context.Context, h *hook, r *request, question any) (re
 		if limited.Err() != nil && ctx.Err() == nil {
 			err = fmt.Errorf("no whole answer within %v: make it quicker, or raise its timeout", h.timeout)
 		}
-		return reply, fmt.Errorf("%s hook %s: %w", h.name, h.url.Redacted(), err)
+		return reply, h.failure(err)
 	}
 	if delete(memo.byHook, h); h.usesETag && got.etag != "" {
 		if memo.byHook == nil {

@@ -19,7 +19,7 @@ type compositeSpec struct {
 	commonSpec
 	ParentResource struct {
 		parentRule
-		RevisionHistory *struct {
+		RevisionHistory struct {
 			FieldPaths []string `json:"fieldPaths"`
 		} `json:"revisionHistory"`
 	} `json:"parentResource"`

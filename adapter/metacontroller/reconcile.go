@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -74,7 +73,7 @@ func (c *controller) reconcile(ctx context.Context, r *request, p parent, finali
 	}
 	desired, err := c.desire(r.Object, reply.Attachments)
 	if err != nil {
-		return fmt.Errorf("%s hook %s: %w", h.name, h.url.Redacted(), err)
+		return h.failure(err)
 	}
 	if !collectorHasChildren(r.Object) {
 		r.Declare(desired...)

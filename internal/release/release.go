@@ -96,8 +96,18 @@ func (k Kind) statusPatch(o *object.Object) (status jsondoc.Doc, removes []strin
 
 func (k Kind) metadataPatch(o *object.Object) (metadata jsondoc.Doc, removes []string) {
 	metadata = jsondoc.Doc{}
-	if finalizers := o.Finalizers(); slices.Contains(finalizers, k.Operator.Finalizer()) {
-		metadata["finalizers"], removes = finalizer.Without(finalizers, k.Operator.Finalizer()), append(removes, "finalizer")
+	kept := o.Finalizers()
+	for _, name := range o.Finalizers() {
+		switch {
+		case name == k.Operator.Finalizer():
+			removes = append(removes, "finalizer")
+		case k.Kind.ManagerOf(name) != nil:
+			removes = append(removes, "finalizer "+name)
+		default:
+			continue
+		}
+		kept = finalizer.Without(kept, name)
+		metadata["finalizers"] = kept
 	}
 	if _, has := o.Labels()[k.Operator.Held()]; has {
 		metadata["labels"], removes = jsondoc.Doc{k.Operator.Held(): nil}, append(removes, "held label")

@@ -75,25 +75,53 @@ func TestMetacontrollerManifests(t *testing.T) {
 	good := metaComposite(parent, metaSync)
 	b.Must(register("\ufeff" + strings.ReplaceAll("# note\n---\n"+good+"---\n{apiVersion: v1, kind: Service}\n---\n", "\n", "\r\n")))
 
+	history := func(paths string) string {
+		return metaComposite(`parentResource: {apiVersion: v1, resource: endpoints, revisionHistory: {fieldPaths: [`+paths+`]}}`, metaSync)
+	}
+	b.Must(register(history("spec")))
+	b.Must(register(history("")))
+
 	for want, manifest := range map[string]string{
-		"spec.hooks.preUpdateChild":      metaComposite(parent, `hooks: {preUpdateChild: {}}`),
-		"spec.hooks.sync.webhook.URL":    webhook(`URL: "http://a/"`),
-		"neither sync nor finalize":      metaComposite(parent),
-		`method "Sideways"`:              metaComposite(parent, metaSync, metaChildren("pods", "method: Sideways")),
-		"the kind of pod in v1":          metaComposite(parent, metaSync, metaChildren("pod", "")),
-		`version "v3"`:                   metaComposite(parent, `hooks: {sync: {version: v3}}`),
-		"needs a url":                    webhook(`path: /sync`),
-		"URL is not valid":               webhook(`url: "hook/sync"`),
-		"not above zero":                 webhook(`url: "http://a/", timeout: 0s`),
-		"holds no certificate":           webhook(`url: "https://a/", caBundle: {inline: abcd}`),
-		"authorization.secretRef lacks":  webhook(`url: "https://a/", authorization: {secretRef: {name: a}}`),
-		"is also in":                     good + good,
-		"v1beta1 is not supported":       strings.Replace(good, "v1alpha1", "v1beta1", 1),
-		"no CompositeController":         "# nothing\n",
-		"annotationSelector of services": metaController("DecoratorController", "d", metaSync, `resources: [{apiVersion: v1, resource: services, annotationSelector: {matchExpressions: [{key: a, operator: In}]}}]`),
+		"revisionHistory.fieldPaths":            history("spec.template"),
+		"service and path would have no effect": webhook(`url: "http://a/", path: /sync`),
+		"spec.hooks.preUpdateChild":             metaComposite(parent, `hooks: {preUpdateChild: {}}`),
+		"spec.hooks.sync.webhook.URL":           webhook(`URL: "http://a/"`),
+		"neither sync nor finalize":             metaComposite(parent),
+		`method "Sideways"`:                     metaComposite(parent, metaSync, metaChildren("pods", "method: Sideways")),
+		"the kind of pod in v1":                 metaComposite(parent, metaSync, metaChildren("pod", "")),
+		`version "v3"`:                          metaComposite(parent, `hooks: {sync: {version: v3}}`),
+		"needs a url":                           webhook(`path: /sync`),
+		"URL is not valid":                      webhook(`url: "hook/sync"`),
+		"not above zero":                        webhook(`url: "http://a/", timeout: 0s`),
+		"holds no certificate":                  webhook(`url: "https://a/", caBundle: {inline: abcd}`),
+		"authorization.secretRef lacks":         webhook(`url: "https://a/", authorization: {secretRef: {name: a}}`),
+		"is also in":                            good + good,
+		"v1beta1 is not supported":              strings.Replace(good, "v1alpha1", "v1beta1", 1),
+		"no CompositeController":                "# nothing\n",
+		"annotationSelector of services":        metaController("DecoratorController", "d", metaSync, `resources: [{apiVersion: v1, resource: services, annotationSelector: {matchExpressions: [{key: a, operator: In}]}}]`),
 	} {
 		if err := register(manifest); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "controller.yaml") {
 			t.Errorf("got %v, want the file and %s", err, want)
 		}
 	}
+}
+
+func TestMetacontrollerFinalizerIsExplainedAndReleased(t *testing.T) {
+	b := bed.New(t)
+	file := metaFile(b, metaComposite(metaGenerated, metaFinalize))
+	command := func(args ...string) string {
+		t.Helper()
+		args = append([]string{"run", "metacontroller", "-f", file}, args...)
+		out, err := exec.CommandContext(b.Ctx, gopf(b), append(args, "-n", b.Namespace, "--kubeconfig="+b.Sandbox.Kubeconfig)...).CombinedOutput()
+		b.Equal("the error of "+string(out), err, nil)
+		return string(out)
+	}
+	b.Widgets.Create("stays", `metadata: {finalizers: [gopf-metacontroller/finalizer, metacontroller.io/compositecontroller-other, `+metaFinalizer+`]}`)
+	b.Widgets.Create("goes", `metadata: {finalizers: [`+metaFinalizer+`]}`)
+	b.Widgets.Delete("goes")
+	b.Contains(command("explain", "widget/stays"), metaFinalizer+", of the handler compositecontroller-demo")
+	b.Contains(command("explain", "widget/goes"), metaFinalizer+", until the handler compositecontroller-demo removes it")
+	b.Contains(command("release", "--yes"), "finalizer "+metaFinalizer)
+	b.Widgets.AwaitGone("goes")
+	b.Equal("finalizers", b.Widgets.Get("stays").GetFinalizers(), []string{"metacontroller.io/compositecontroller-other"})
 }

@@ -165,3 +165,13 @@ func TestMetacontrollerCredentials(t *testing.T) {
 	b.Widgets.Delete("w")
 	b.Widgets.Await("w", "status", `{"as":"ann:pw","certificates":0,"observedGeneration":3}`)
 }
+
+func TestMetacontrollerKeepsAURLsTokenOutOfMessages(t *testing.T) {
+	b := bed.New(t)
+	newMetaHook(b, func(c metaCall) { c.w.WriteHeader(http.StatusInternalServerError) }).
+		run(metaComposite(metaGenerated, `hooks: {sync: {webhook: {url: "http://swordfish@example.com/sync?token=swordfish"}}}`))
+	b.Widgets.Create("w", `spec: {}`)
+	event := b.AwaitEvent("w", "status 500")
+	b.Contains(event, "http://example.com/sync")
+	b.Equal("the token shown", strings.Contains(event+b.Log.String(), "swordfish"), false)
+}
