@@ -15,9 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/gopf-dev/gopf/handler"
 )
 
 // maxRelease bounds a release as JSON, with its chart.
@@ -82,8 +81,10 @@ func (e *foreignError) Error() string {
 // newest returns the latest revision, if the object may take it over.
 func (p *pass) newest(h history) (*release, error) {
 	// An earlier object of this kind and name counts as this one.
-	if owner := metav1.GetControllerOf(&h[0]); owner != nil && owner.Kind != p.owner.GetKind() {
-		return nil, &foreignError{p.name, owner.Kind + " " + owner.Name}
+	if owner := metav1.GetControllerOf(&h[0]); owner != nil {
+		if kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(); kind != p.owner.GroupVersionKind().GroupKind() {
+			return nil, &foreignError{p.name, kind.String() + " " + owner.Name}
+		}
 	}
 	stored, err := decodeRelease(h[0])
 	if err == nil && stored.Chart.Metadata.Name != p.watch.chartName {
@@ -92,8 +93,8 @@ func (p *pass) newest(h history) (*release, error) {
 	return stored, err
 }
 
-// deployed returns the deployed revision or nil. It first deletes the records of
-// later attempts, since helm refuses to go on after one that was cut short.
+// deployed returns the deployed revision or nil. If there is one, it deletes the records
+// of later attempts, since helm refuses to go on after one that was cut short.
 func (p *pass) deployed(ctx context.Context, h history) (*release, error) {
 	if len(h) == 0 {
 		return nil, nil
@@ -104,7 +105,7 @@ func (p *pass) deployed(ctx context.Context, h history) (*release, error) {
 	case err != nil || at == 0:
 		return stored, err
 	case at < 0:
-		return nil, p.erase(ctx, h)
+		return nil, nil
 	}
 	if err := p.erase(ctx, h[:at]); err != nil {
 		return nil, err
@@ -124,7 +125,7 @@ func (p *pass) erase(ctx context.Context, h history) error {
 // objects reads a release's manifest, and gives each object the namespace that it has in
 // the cluster. It can pass over kinds that are no longer served.
 func (p *pass) objects(of *release, skipUnknown bool) ([]*unstructured.Unstructured, error) {
-	parsed, err := handler.ParseYAML([]byte(of.Manifest))
+	parsed, err := parseManifest(of.Manifest)
 	if err != nil {
 		return nil, fmt.Errorf("read the release's manifest: %w", err)
 	}

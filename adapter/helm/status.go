@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
-	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/status"
 )
 
@@ -63,7 +62,7 @@ var documentStart = regexp.MustCompile(`(?m)^---\n`)
 func withoutSecrets(manifest string) string {
 	documents := documentStart.Split(manifest, -1)
 	for i, document := range documents {
-		objects, err := handler.ParseYAML([]byte(document))
+		objects, err := parseManifest(document)
 		hide := err != nil
 		for _, o := range objects {
 			hide = hide || o.GetObjectKind().GroupVersionKind().Kind == "Secret"

@@ -95,7 +95,7 @@ func (p *pass) converge(ctx context.Context) (*release, error) {
 		return nil, p.irreconcilable(err)
 	}
 	if current == nil {
-		return p.install(ctx, len(revisions) == 0)
+		return p.install(ctx, revisions)
 	}
 	candidate, err := p.render(ctx, "upgrade", "--reset-values", "--dry-run="+p.watch.DryRunOption)
 	if err != nil {
@@ -108,7 +108,19 @@ func (p *pass) converge(ctx context.Context) (*release, error) {
 }
 
 // install undoes a failure only on a first try: otherwise the objects may be in use.
-func (p *pass) install(ctx context.Context, isFirst bool) (*release, error) {
+func (p *pass) install(ctx context.Context, earlier history) (*release, error) {
+	isFirst := len(earlier) == 0
+	if !isFirst {
+		// The records of earlier tries are all that tells of their objects, so they stay
+		// until helm is likely to get as far as writing a new one.
+		_, err := p.render(ctx, "install", "--dry-run="+p.watch.DryRunOption)
+		if err == nil {
+			err = p.erase(ctx, earlier)
+		}
+		if err != nil {
+			return nil, p.releaseFailed("InstallError", err)
+		}
+	}
 	installed, err := p.render(ctx, "install", p.watch.helm.writeFlags(false)...)
 	if err == nil {
 		p.noteChange("Installed the release", installed)

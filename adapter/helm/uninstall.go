@@ -49,6 +49,9 @@ func (p *pass) remove(ctx context.Context) (remains string, err error) {
 		return "", err
 	}
 	if revisions[0].Labels["status"] != "uninstalled" {
+		if err := p.disownKept(ctx, last); err != nil {
+			return "", err
+		}
 		// The history tells later calls what to wait for.
 		if _, err := p.run(ctx, nil, "uninstall", fmt.Sprintf("--keep-history=%t", wait)); err != nil {
 			return "", err
@@ -63,6 +66,26 @@ func (p *pass) remove(ctx context.Context) (remains string, err error) {
 		return "", err
 	}
 	return "", p.erase(ctx, revisions)
+}
+
+// disownKept covers a deletion that comes before any repair has seen the manifest.
+func (p *pass) disownKept(ctx context.Context, of *release) error {
+	objects, err := p.objects(of, true)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		if !isKept(o) {
+			continue
+		}
+		if err = p.Client.Get(ctx, client.ObjectKeyFromObject(o), o); err == nil {
+			err = p.disown(ctx, o)
+		}
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return fmt.Errorf("keep %s %s: %w", o.GetKind(), o.GetName(), err)
+		}
+	}
+	return nil
 }
 
 func (p *pass) firstRemaining(ctx context.Context, of *release) (string, error) {

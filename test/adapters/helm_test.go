@@ -317,3 +317,61 @@ func TestHelmRefusesBadWatches(t *testing.T) {
 		}
 	}
 }
+
+func TestHelmLeavesWhatIsMarkedKeepLater(t *testing.T) {
+	b := bed.New(t)
+	watches, maps := widgetChart(t, `
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+  annotations: {helm.sh/resource-policy: {{ .Values.size | quote }} }
+`), b.Objects("v1", "ConfigMap")
+	run := startHelm(b, watches, helm.Options{})
+	for _, name := range []string{"upgraded", "deleted"} {
+		b.Widgets.Create(name, `{spec: {size: none}}`)
+		b.Widgets.AwaitReady(name, "True")
+		b.Equal("owners", len(maps.Get(name).GetOwnerReferences()), 1)
+	}
+	b.Widgets.Patch("upgraded", `{spec: {size: keep}}`)
+	b.Eventually("the reference to go", func() bool { return len(maps.Get("upgraded").GetOwnerReferences()) == 0 })
+	b.Widgets.Settle("upgraded")
+	b.Widgets.Settle("deleted")
+
+	run.Stop()
+	helmCLI(b, "upgrade", "deleted", filepath.Join(filepath.Dir(watches), "chart"), "--set=size=keep")
+	b.Widgets.Delete("deleted")
+	startHelm(b, watches, helm.Options{})
+	b.Widgets.AwaitGone("deleted")
+	b.Equal("the kept ConfigMap", maps.Field("deleted", "kind"), "ConfigMap")
+	b.Equal("its owners", maps.Field("deleted", "metadata.ownerReferences"), "")
+}
+
+func TestHelmKeepsRecordsThatItCannotReplace(t *testing.T) {
+	b := bed.New(t)
+	watches, secrets := widgetChart(t, oneConfigMap+`{{ if eq .Values.size "bad" }}{{ fail "no such size" }}{{ end }}`), b.Objects("v1", "Secret")
+	for _, name := range []string{"unfinished", "theirs"} {
+		helmCLI(b, "install", name, filepath.Join(filepath.Dir(watches), "chart"), "--set=size=a")
+	}
+	secrets.Patch("sh.helm.release.v1.unfinished.v1", `{metadata: {labels: {status: pending-install}}}`)
+	secrets.Patch("sh.helm.release.v1.theirs.v1", `{metadata: {ownerReferences: [{apiVersion: other.example.com/v1, kind: Widget, name: theirs, uid: u, controller: true}]}}`)
+	startHelm(b, watches, helm.Options{})
+	b.Widgets.Create("unfinished", `{spec: {size: bad}}`)
+	b.Widgets.Create("theirs", `{spec: {size: b}}`)
+	b.Contains(awaitSDKCondition(b, b.Widgets, "unfinished", "ReleaseFailed", "True InstallError"), "no such size")
+	b.Equal("the record", secrets.Field("sh.helm.release.v1.unfinished.v1", "kind"), "Secret")
+	b.Contains(awaitSDKCondition(b, b.Widgets, "theirs", "Irreconcilable", "True"), "belongs to Widget.other.example.com")
+}
+
+func TestHelmReadsAManifestThatRepeatsAKey(t *testing.T) {
+	b := bed.New(t)
+	startHelm(b, widgetChart(t, "# only a comment\n---"+oneConfigMap+"data: {size: last}\n"), helm.Options{})
+	maps := b.Objects("v1", "ConfigMap")
+	b.Widgets.Create("w", `{spec: {size: first}}`)
+	b.Widgets.AwaitReady("w", "True")
+	b.Contains(b.Widgets.Field("w", "status.deployedRelease.manifest"), "size: last")
+	maps.Patch("w", `{data: {size: defaced}}`)
+	maps.Await("w", "data.size", "last")
+	b.Widgets.Delete("w")
+	b.Widgets.AwaitGone("w")
+}
