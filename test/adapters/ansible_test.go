@@ -248,3 +248,17 @@ func TestAnsibleRefusesBadWatches(t *testing.T) {
 		}
 	}
 }
+
+func TestAnsibleFinalizerNamedLikeTheOperatorsRunsOnce(t *testing.T) {
+	b := bed.New(t)
+	p := newPuppet(b, ", finalizer: {name: "+bed.Name+"/finalizer, vars: {state: absent}}")
+	b.Widgets.Create("w", `{metadata: {finalizers: [example.com/other]}}`)
+	p.begin()
+	p.end(`{}`)
+	p.assertRests()
+	b.Widgets.Delete("w")
+	p.begin()
+	p.end(`{}`)
+	b.Widgets.Await("w", "metadata.finalizers", `["example.com/other"]`)
+	p.assertRests()
+}

@@ -26,15 +26,21 @@ func (f Finalizers) Remove(r *Request) {
 	}
 }
 
+type cleanUpState struct{ done bool }
+
 // OnDelete registers a clean-up. It also runs for an object whose deletion began
 // under the SDK's operator, and which so cannot get this operator's finalizer.
 func (f Finalizers) OnDelete(kind *handler.Kind[unstructured.Unstructured], id string, cleanUp func(context.Context, *Request) error) {
 	finalize := func(ctx context.Context, r *Request) (any, error) {
-		err := cleanUp(ctx, r)
-		if err == nil {
-			f.Remove(r)
+		// If the SDK's finalizer has the name of the operator's, both handlers are called.
+		if state := handler.Memo[cleanUpState](r); !state.done {
+			if err := cleanUp(ctx, r); err != nil {
+				return nil, err
+			}
+			state.done = true
 		}
-		return nil, err
+		f.Remove(r)
+		return nil, nil
 	}
 	kind.OnDelete(id, finalize)
 	kind.OnDelete(id+"-inherited", finalize, handler.NoFinalizer(), handler.When(f.holds), handler.After(id))
