@@ -80,7 +80,7 @@ func (w Webhooks) listenAddress() (host string, port int) {
 const loopback = "127.0.0.1"
 
 func (o *Operator) validateWebhooks() error {
-	w, problems := o.Webhooks, []error{o.Registry.ValidateConversions()}
+	w, problems := o.Webhooks, []error{o.Registry.ValidateConversions(o.Plural)}
 	if w.Namespace != "" && len(validation.IsDNS1123Label(w.Namespace)) > 0 {
 		problems = append(problems, fmt.Errorf("the webhooks' namespace %q is not a namespace name: give the one that the operator is deployed in", w.Namespace))
 	}

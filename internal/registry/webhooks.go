@@ -122,9 +122,17 @@ func (k *Kind) Route(version string) (chain []*Conversion, found bool) {
 	return nil, false
 }
 
-// ValidateConversions reports the versions that objects could not be converted between.
-func (r *Registry) ValidateConversions() error {
+// ValidateConversions reports the versions that objects could not be converted between,
+// and the CRDs that are converted in two ways.
+func (r *Registry) ValidateConversions(plural func(schema.GroupVersionKind) string) error {
 	var mistakes []error
+	for _, k := range r.Kinds {
+		for _, c := range k.Webhooks.Conversions {
+			if crd := plural(k.GVK) + "." + k.GVK.Group; r.ConvertsRaw(crd) {
+				mistakes = append(mistakes, mistake(c.Source, "Convert: %s is also converted by ServeConversion: keep one", crd))
+			}
+		}
+	}
 	converted := r.Converted()
 	for _, from := range r.Kinds {
 		for _, to := range r.Kinds {
