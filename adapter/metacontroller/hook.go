@@ -33,10 +33,9 @@ type hook struct {
 	usesETag   bool
 	// etagLife is zero for no limit.
 	etagLife time.Duration
+	// etagCleanup is how long an expired answer may stay in memory; zero for no limit.
+	etagCleanup time.Duration
 }
-
-// tagged holds, in one parent's memo, each hook's last answer that had an ETag.
-type tagged struct{ byHook map[*hook]answer }
 
 type answer struct {
 	body     []byte
@@ -50,6 +49,7 @@ func newHook(name string, spec *hookSpec, configs []endpointConfig, resolve map[
 	h := &hook{
 		name: name, v2: spec.Version == "v2", strict: mode == "strict" || mode == "" && spec.Version == "v2", timeout: defaultTimeout,
 		usesETag: web.ETag.Enabled, etagLife: time.Duration(web.ETag.CacheTimeoutSeconds) * time.Second,
+		etagCleanup: time.Duration(web.ETag.CacheCleanupSeconds) * time.Second,
 	}
 	if web.Timeout != nil {
 		h.timeout = web.Timeout.Duration
@@ -76,13 +76,9 @@ func (h *hook) failure(err error) error {
 // call posts a question about r's object, and decodes the answer.
 func call[Reply any](ctx context.Context, h *hook, r *request, question any) (reply Reply, err error) {
 	memo := handler.Memo[tagged](r)
-	last := memo.byHook[h]
-	if h.etagLife > 0 && time.Since(last.received) > h.etagLife {
-		last = answer{}
-	}
 	limited, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()
-	got, err := h.post(limited, r, question, last)
+	got, err := h.post(limited, r, question, memo.last(h))
 	if err == nil {
 		reply, err = decode[Reply](got.body, h.strict)
 	}
@@ -92,12 +88,7 @@ func call[Reply any](ctx context.Context, h *hook, r *request, question any) (re
 		}
 		return reply, h.failure(err)
 	}
-	if delete(memo.byHook, h); h.usesETag && got.etag != "" {
-		if memo.byHook == nil {
-			memo.byHook = map[*hook]answer{}
-		}
-		memo.byHook[h] = got
-	}
+	memo.keep(h, got)
 	return reply, nil
 }
 

@@ -102,7 +102,6 @@ type webhookSpec struct {
 	ETag    struct {
 		Enabled             bool  `json:"enabled"`
 		CacheTimeoutSeconds int32 `json:"cacheTimeoutSeconds"`
-		// There is one entry per parent, which goes with it, so no sweep is needed.
 		CacheCleanupSeconds int32 `json:"cacheCleanupSeconds"`
 	} `json:"etag"`
 	ResponseUnmarshallMode string `json:"responseUnMarshallMode"`
