@@ -45,6 +45,9 @@ func (w *watch) play(ctx context.Context, r *sdk.Request, c *content, seen *depe
 	if level, err := strconv.Atoi(verbosity); err != nil || level < 0 || level > 7 {
 		return nil, handler.Permanent(fmt.Errorf("the verbosity is %q: set the annotation %sverbosity to a number from 0 to 7", verbosity, prefix))
 	}
+	if _, isSet := r.Object.GetAnnotations()[prefix+"max-runner-artifacts"]; isSet {
+		r.Eventf(corev1.EventTypeWarning, "AnnotationUnsupported", "The annotation %smax-runner-artifacts is not supported, as no artifacts are kept: remove it", prefix)
+	}
 	vars, omitted := w.variables(r.Object, c)
 	if len(omitted) > 0 {
 		r.Eventf(corev1.EventTypeWarning, "KeysOmitted", "Ansible would act on these keys, so they are left out of the variables: %s. Rename them, or set markUnsafe: false in the watch",
@@ -61,7 +64,7 @@ func (w *watch) play(ctx context.Context, r *sdk.Request, c *content, seen *depe
 	}
 	reportFile := filepath.Join(proxy.Dir, "report.json")
 	err = process.Command{
-		Program: w.options.Program, Args: args, Timeout: w.options.Timeout, Log: r.Log.V(1), Fix: installHint,
+		Program: w.options.Program, Args: args, Timeout: w.options.Timeout, Log: r.Log.V(1), Fix: installHint, Withhold: kubeproxy.Overrides(),
 		Env: append(w.env(proxy, c), "GOPF_ANSIBLE_REPORT="+reportFile, "ANSIBLE_VERBOSITY="+verbosity),
 	}.Run(ctx)
 	return readReport(reportFile, err)

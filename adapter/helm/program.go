@@ -49,11 +49,8 @@ func (p *program) writeFlags(force bool) []string {
 	return []string{"--server-side=false", "--force-replace=" + strconv.FormatBool(force)}
 }
 
-// Left in our environment, these would lead helm past the proxy or to another store.
-var pinnedEnv = []string{
-	"HELM_DRIVER=secret", "HELM_KUBEAPISERVER=", "HELM_KUBETOKEN=", "HELM_KUBECONTEXT=", "HELM_KUBECAFILE=",
-	"HELM_KUBEASUSER=", "HELM_KUBEASGROUPS=", "HELM_KUBETLS_SERVER_NAME=", "HELM_KUBEINSECURE_SKIP_TLS_VERIFY=false", "HELM_DEBUG=false",
-}
+// Left in our environment, these would lead helm to another store, or add to its output.
+var pinnedEnv = []string{"HELM_DRIVER=secret", "HELM_DEBUG=false"}
 
 // run runs a helm command on the release. With values, it is given the chart too.
 func (p *pass) run(ctx context.Context, values map[string]any, command string, args ...string) ([]byte, error) {
@@ -73,7 +70,7 @@ func (p *pass) run(ctx context.Context, values map[string]any, command string, a
 		args = slices.Concat(args, flags, []string{"--output=json", p.watch.Chart})
 	}
 	return process.Command{
-		Program: p.watch.helm.path, Args: args, Dir: proxy.Dir, Env: append(proxy.Env(), pinnedEnv...),
+		Program: p.watch.helm.path, Args: args, Dir: proxy.Dir, Env: append(proxy.Env(), pinnedEnv...), Withhold: kubeproxy.Overrides(),
 		Timeout: p.watch.helm.timeout, MaxOutput: maxRelease, Log: p.Log.V(1), Fix: installHint,
 	}.Output(ctx)
 }

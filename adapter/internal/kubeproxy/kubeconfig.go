@@ -41,6 +41,10 @@ func (p *Proxy) writeKubeconfig(address net.Addr, certificate tls.Certificate) e
 	}, p.Kubeconfig)
 }
 
+// Overrides lists prefixes of the variables that kubernetes.core and helm prefer to
+// a kubeconfig. Inherited, they would lead a program past the proxy.
+func Overrides() []string { return []string{"K8S_AUTH_", "HELM_KUBE"} }
+
 // Env is the environment that sends a program to the proxy. Clients cache by
 // address, which is new in each run, so their files go to Dir.
 func (p *Proxy) Env() []string {

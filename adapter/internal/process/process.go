@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -38,6 +40,8 @@ type Command struct {
 	Dir string
 	// Env holds KEY=value entries that are laid over our own environment.
 	Env []string
+	// Withhold lists prefixes of the variables that the program does not inherit.
+	Withhold []string
 	// Timeout ends a run that takes longer.
 	Timeout time.Duration
 	// MaxOutput ends a run that writes more bytes to stdout, or to stderr.
@@ -136,7 +140,7 @@ func (c Command) start(ctx context.Context, path string, stdout, stderr io.Write
 	for try := 1; ; try++ {
 		cmd := exec.CommandContext(ctx, path, c.Args...)
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Dir, stdout, stderr, grace
-		cmd.Env = append(cmd.Environ(), c.Env...)
+		cmd.Env = append(slices.DeleteFunc(cmd.Environ(), c.withholds), c.Env...)
 		ownGroup(cmd)
 		// A program that was just written stays busy while any fork of ours holds its descriptor.
 		if err := cmd.Start(); !errors.Is(err, syscall.ETXTBSY) || try == 20 {
@@ -144,6 +148,10 @@ func (c Command) start(ctx context.Context, path string, stdout, stderr io.Write
 		}
 		time.Sleep(time.Duration(try) * 10 * time.Millisecond)
 	}
+}
+
+func (c Command) withholds(entry string) bool {
+	return slices.ContainsFunc(c.Withhold, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 }
 
 // ReadFile reads a file that a program wrote, and refuses one of more than most bytes.
