@@ -33,11 +33,12 @@ func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.O
 		l.fetched = 0
 	}
 	switch announced := k.announce(l, eventType, o); {
-	case changed && (l.calling != nil || !l.visiting || !l.backlog):
+	case changed && !l.visiting:
 		l.backlog = false
 		k.wake(l, priorityChange)
-	case changed, announced: // most likely the echo of our own write
+	case announced:
 		k.wake(l, priorityWake)
+	default: // an echo, or a change that the pass under way will look for when it ends
 	}
 }
 
@@ -74,7 +75,7 @@ func (k *kind) Replace(ctx context.Context, listing watcher.Listing) {
 		l.backlog = !k.advance(l, kept, joined) || first
 		k.announce(l, eventType, o)
 		if l.backlog {
-			k.wake(l, priorityBacklog)
+			k.wake(l, k.backlogPriority(l))
 		} else {
 			k.wake(l, priorityWake)
 		}
@@ -179,8 +180,16 @@ func (k *kind) activate() {
 	for _, l := range k.lives {
 		l.inherited, l.backlog = true, true
 		k.announce(l, watch.Added, l.object)
-		k.wake(l, priorityBacklog)
+		k.wake(l, k.backlogPriority(l))
 	}
+}
+
+// backlogPriority puts objects that surely need work before those that may not.
+func (k *kind) backlogPriority(l *life) int {
+	if l.object.Deleting || !l.object.HasLedger(k.engine.Name) {
+		return priorityUnhandled
+	}
+	return priorityBacklog
 }
 
 func (k *kind) wakeAll() {

@@ -50,6 +50,8 @@ type pass struct {
 	slow                 *time.Timer
 	slowSince            time.Time
 
+	// began is the cached version when the pass began or was taken up again.
+	began              *object.Object
 	backlog, inherited bool
 	// byEvent is set while an event handler's edits are not all written.
 	byEvent bool

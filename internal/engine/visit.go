@@ -46,7 +46,7 @@ func (k *kind) beginPass(l *life) *pass {
 	}
 	l.visiting, l.stirred = true, false
 	p.called, p.wake, p.settled, p.problem, p.mustCommit = nil, time.Time{}, false, nil, p.progress
-	p.backlog, p.inherited = l.backlog, l.inherited
+	p.backlog, p.inherited, p.began = l.backlog, l.inherited, l.object
 	for _, e := range k.takeEvents(l) {
 		p.events = withEvent(p.events, e)
 	}
@@ -75,6 +75,13 @@ func (k *kind) endPass(p *pass, err error) time.Time {
 	defer k.mu.Unlock()
 	l.visiting, l.unsaved, l.settled = false, unsaved, p.settled && !l.stirred
 	l.backlog = l.backlog && unsaved != nil
+	switch {
+	case l.seen != nil && l.seen.Same(l.object):
+		l.object = l.seen // one copy, though the write's reply and its echo each brought one
+	case !l.missing && !errors.Is(err, writer.ErrGone) && !errors.Is(err, errNotServed) && l.object != p.began:
+		l.backlog = false
+		k.wake(l, priorityChange)
+	}
 	if errors.Is(err, writer.ErrGone) {
 		l.missing = true
 		l.interrupt()

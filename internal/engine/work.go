@@ -17,9 +17,10 @@ import (
 // What someone has just changed goes before retries and timers, and those before
 // the backlog that was found at the start.
 const (
-	priorityChange  = 0
-	priorityWake    = -50
-	priorityBacklog = -100
+	priorityChange    = 0
+	priorityWake      = -50
+	priorityUnhandled = -75
+	priorityBacklog   = -100
 )
 
 const (

@@ -21,6 +21,15 @@ func (o *Object) Ledgers(operator names.Operator) Ledgers {
 	return Ledgers{Status: o.unfolded(inStatus), Annotation: o.unfolded(inAnnotation)}
 }
 
+// HasLedger reports whether there is text in either place.
+func (o *Object) HasLedger(operator names.Operator) bool {
+	if o.fold != 0 {
+		return true
+	}
+	inStatus, inAnnotation := o.findLedgers(operator)
+	return inStatus.Exists() || inAnnotation.Exists()
+}
+
 func (o *Object) findLedgers(operator names.Operator) (inStatus, inAnnotation gjson.Result) {
 	return o.find("status", names.StatusField, string(operator)), o.find("metadata", "annotations", operator.Ledger())
 }

@@ -179,9 +179,9 @@ func (o *Object) Status() jsondoc.Doc {
 	if o.status.end == 0 {
 		return jsondoc.Doc{}
 	}
-	status := jsondoc.Parse(o.text[o.status.start:o.status.end])
-	delete(status, names.StatusField)
-	return status
+	text := o.text[o.status.start:o.status.end]
+	head, tail := withoutMember(text, gjson.Parse(text), names.StatusField)
+	return jsondoc.Parse(head + tail)
 }
 
 // Field is the JSON text at a path, or "" if there is nothing. It is not for
