@@ -153,9 +153,9 @@ func (s *store) checkListed(namespace string) error {
 	case s.isListed(namespace):
 		return nil
 	case namespace == "":
-		return fmt.Errorf("%s has not been listed in every served namespace: %v", s.kind.Kind, problem)
+		return fmt.Errorf("%s has not been listed in every served namespace: %s", s.kind.Kind, fmt.Sprint(problem))
 	}
-	return fmt.Errorf("%s has not been listed in namespace %q: %v", s.kind.Kind, namespace, problem)
+	return fmt.Errorf("%s has not been listed in namespace %q: %s", s.kind.Kind, namespace, fmt.Sprint(problem))
 }
 
 func (s *store) compact(o *object.Object) *member {

@@ -129,7 +129,7 @@ func TestACopyOfTheParentHasNoneOfItsMarks(t *testing.T) {
 	children := b.Objects("v1", "ConfigMap")
 	b.Start(declaring(b, func(r *bed.Request) []client.Object {
 		child := configMap("c", "a")
-		child.ObjectMeta = *r.Object.ObjectMeta.DeepCopy()
+		child.ObjectMeta = *r.Object.DeepCopy()
 		child.Labels["test.example.com/gopf-held"] = "true"
 		child.Finalizers = append(child.Finalizers, "test.example.com/finalizer", "example.com/theirs")
 		return []client.Object{child}
