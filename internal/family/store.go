@@ -148,14 +148,14 @@ func (s *store) isReady(namespace string) bool {
 
 // checkListed keeps a namespace that could not be listed from reading as empty.
 func (s *store) checkListed(namespace string) error {
-	problem := s.watcher.Problem() // first, since a listing clears it
+	problem := fmt.Sprint(s.watcher.Problem()) // first, since a listing clears it
 	switch {
 	case s.isListed(namespace):
 		return nil
 	case namespace == "":
-		return fmt.Errorf("%s has not been listed in every served namespace: %s", s.kind.Kind, fmt.Sprint(problem))
+		return fmt.Errorf("%s has not been listed in every served namespace: %s", s.kind.Kind, problem)
 	}
-	return fmt.Errorf("%s has not been listed in namespace %q: %s", s.kind.Kind, namespace, fmt.Sprint(problem))
+	return fmt.Errorf("%s has not been listed in namespace %q: %s", s.kind.Kind, namespace, problem)
 }
 
 func (s *store) compact(o *object.Object) *member {

@@ -122,10 +122,14 @@ func TestThrottlingIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(b *bed.Bed) {
 		b.Start(everything(b)).AwaitReady()
+		b.Widgets.Create("first", "{spec: {}}") // a watch that has had no event is not resumed
+		b.Widgets.Settle("first")
 		var refused atomic.Int32
 		began := b.Now()
-		relent := b.Proxy.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-			refused.Add(1)
+		relent := b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			if faultproxy.Describe(r).IsWatch() { // the start-up check may be asking too
+				refused.Add(1)
+			}
 			faultproxy.Throttle(w, 1)
 		})
 		b.Proxy.CutWatches()
@@ -136,7 +140,7 @@ func TestThrottlingIsWaitedOut(t *testing.T) {
 			b.T.Errorf("five requests in %v ignore Retry-After", took)
 		}
 		b.Widgets.Settle("w")
-		b.Calls.Are("create w")
+		b.Calls.Are("create first", "create w")
 	})
 }
 
