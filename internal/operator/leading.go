@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -57,7 +56,7 @@ func (r *runner) work(ctx context.Context) error {
 	problems := make([]error, len(hooks))
 	for i, hook := range hooks {
 		running.Go(func() {
-			if problems[i] = r.keepLeading(context.WithValue(ctx, gracefulKey{}, graceful), hook); problems[i] != nil {
+			if problems[i] = r.persist(context.WithValue(ctx, gracefulKey{}, graceful), hook); problems[i] != nil {
 				stop()
 			}
 		})
@@ -75,37 +74,5 @@ func (r *runner) work(ctx context.Context) error {
 		return errors.Join(append(problems, err)...)
 	case <-time.After(leaderPatience):
 		return errors.Join(err, errors.New("stopped while an OnLead function was still running, because it ignores its context"))
-	}
-}
-
-// keepLeading calls a leader function until it succeeds, fails for good, or ctx ends.
-func (r *runner) keepLeading(ctx context.Context, hook *registry.Hook) error {
-	for attempt := 1; ctx.Err() == nil; attempt++ {
-		err := hook.Call(ctx)
-		if err == nil || ctx.Err() != nil {
-			break
-		}
-		if _, permanent := errors.AsType[*registry.PermanentError](err); permanent {
-			return fmt.Errorf("leader handler %s: %w", hook.ID, err)
-		}
-		delay := engine.Delay(time.Second, time.Minute, attempt)
-		if wait, ok := errors.AsType[*registry.WaitError](err); ok {
-			delay = wait.Delay
-			r.log.Info("Leader handler is waiting", "handler", hook.ID, "for", wait.Message)
-		} else {
-			if delayed, ok := errors.AsType[*registry.DelayError](err); ok {
-				delay = delayed.Delay
-			}
-			r.log.Error(err, "Leader handler failed; will retry", "handler", hook.ID, "attempt", attempt)
-		}
-		pause(ctx, max(delay, 20*time.Millisecond))
-	}
-	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

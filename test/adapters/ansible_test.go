@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,10 +19,12 @@ import (
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
+var installAnsible = sync.OnceValues(exec.Command("../../.ci/install-program", "ansible").CombinedOutput)
+
 func needAnsible(b *bed.Bed) {
 	b.T.Helper()
-	if _, err := exec.LookPath("ansible-playbook"); err != nil {
-		b.T.Fatal(`ansible-playbook is missing: run "apt-get install ansible python3-kubernetes" or "pip install ansible kubernetes"`)
+	if out, err := installAnsible(); err != nil {
+		b.T.Fatalf("%v: %s", err, out)
 	}
 }
 
