@@ -3,10 +3,11 @@ GOLANGCI_LINT ?= golangci-lint
 .PHONY: bench test lint demo soak
 
 # The tests mostly wait for an API server, so many can run on few cores.
+# test/watch goes first, since it works on one core for longest.
 # One test builds a module outside the checkout from the module cache alone.
 test:
 	go mod download
-	go test -race -timeout 10m -parallel 16 ./...
+	go test -race -timeout 10m -parallel 16 ./test/watch ./...
 
 lint:
 	"$(GOLANGCI_LINT)" run ./...
@@ -20,6 +21,6 @@ soak:
 	go test -count 1 -timeout 30m -v ./test/soak -soak.seed $(SEED) \
 		-soak.objects 1000 -soak.rounds 5 -soak.changes 2000 -soak.kills 8 -soak.settle 4m
 
-# About half an hour on two cores. BENCH takes flags, such as "--runs 1".
+# Up to an hour on two cores. BENCH takes flags, such as "--runs 1".
 bench:
 	go run ./bench $(BENCH)

@@ -45,13 +45,11 @@ func TestPromise05EachHandlerHasItsOwnBaseline(t *testing.T) {
 
 func TestPromise05EditDuringACall(t *testing.T) {
 	b := bed.New(t)
-	gate := bed.NewGate()
-	b.Start(func(op *runtime.Operator) { bed.Widgets(op).OnUpdate("update", gated(gate, change(b, "update"))) })
+	b.Start(func(op *runtime.Operator) { bed.Widgets(op).OnUpdate("update", untilSize(change(b, "update"), "1G")) })
 	created(b, "{spec: {size: 1G}}")
 	b.Widgets.Patch("w", "{spec: {size: 2G}}")
 	b.Calls.Await("update", 1)
 	b.Widgets.Patch("w", "{spec: {size: 1G}}")
-	gate.Open()
 	b.Widgets.Settle("w")
 	b.Calls.Are("update 1G>2G spec.size", "update 2G>1G spec.size")
 }
