@@ -89,7 +89,6 @@ linters:
           files:
             - ${base-path}/adapter/**
             - ${base-path}/examples/**
-            - "!${base-path}/adapter/internal/config/*.go" # wraps the YAML reader
             - "!$test"
           deny:
             - pkg: github.com/gopf-dev/gopf/internal

@@ -26,6 +26,21 @@ func (r *Request[T]) Declare(children ...client.Object) {
 	}
 }
 
+// Keep is [Request.Declare] for children that must not be updated yet: one that is
+// missing is made, and one that exists is left as it is.
+func (r *Request[T]) Keep(children ...client.Object) {
+	if err := r.session().Family().Keep(children); err != nil {
+		panic(err)
+	}
+}
+
+// UpToDate reports, in a sync handler, whether child exists, is not being deleted and
+// needs no update to be as given. Drift does not count. With [Request.Keep], it lets
+// a handler pace a rollout by rules of its own.
+func (r *Request[T]) UpToDate(ctx context.Context, child client.Object) (bool, error) {
+	return r.session().Family().UpToDate(ctx, child)
+}
+
 // Children returns, in a sync handler, the object's children of a kind named with
 // [Owns], from the cache and in the order of their namespaces and names. It leaves
 // out those that other handlers declared. C is any type that [For] would take.
@@ -129,12 +144,14 @@ func AdoptMatching[T any](fn func(parent *T) (labels.Selector, error)) ChildOpti
 // Inherit takes over from an earlier operator. Objects that already have the parent
 // as their controller, lack this operator's label and pass accepts count as declared
 // before, so they are deleted unless declared again. C is any type that [For] would
-// take. The whole kind is then cached.
-func Inherit[C any](accepts func(child *C) bool) ChildOption {
+// take. The whole kind is then cached. Name the earlier operator's field managers, or
+// a field that it wrote stays when it is no longer declared.
+func Inherit[C any](accepts func(child *C) bool, formerManagers ...string) ChildOption {
 	return ChildOption{func(child *registry.Child, _ *registry.Handler) error {
 		if accepts == nil {
 			return errNilFunction
 		}
+		child.FormerManagers = formerManagers
 		child.Inherit = func(text string) (accepted bool, err error) {
 			defer registry.Recover("the Inherit function", &err)
 			decoded, err := registry.CodecFor[C]().Decode(text)

@@ -2,8 +2,10 @@ package handler
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -28,15 +30,35 @@ func WhileDeleting() Option {
 	return syncFlag("WhileDeleting", func(h *registry.Handler) { h.WhileDeleting = true })
 }
 
-// ManagesFinalizer names a finalizer that a sync handler adds and removes by itself,
-// with [Request.Edit] and [WhileDeleting]. The release command then removes it too,
-// and explain names the handler. A running operator does nothing with it.
-func ManagesFinalizer(name string) Option {
-	return handlerOption("ManagesFinalizer", registry.Sync, func(h *registry.Handler) error {
+// Finalizes has the operator's finalizer keep each object that a sync handler has
+// matched, until the handler calls [Request.Finalized]. Up to then it is called even
+// if the object stops matching or, as with [WhileDeleting], is being deleted.
+func Finalizes() Option {
+	return syncFlag("Finalizes", func(h *registry.Handler) { h.WhileDeleting, h.Hold = true, &registry.Handler{} })
+}
+
+// Finalized says that a handler with [Finalizes] is done with an object that is being
+// deleted or no longer matches. It counts if the call succeeds and its children are
+// written. The finalizer goes once no other handler needs it.
+func (r *Request[T]) Finalized() {
+	r.session() // refuses a Request that no operator made
+	r.call.Finalized = true
+}
+
+// ReplacesFinalizer names the finalizer that an earlier operator used for a sync
+// handler's work. An object that has it matches the handler, whatever its filters.
+// The finalizer is removed: with [Finalizes], once the operator's own is stored or,
+// if the deletion has begun, at [Request.Finalized]. The kind's type must embed
+// metav1.ObjectMeta, or be unstructured.
+func ReplacesFinalizer(name string) Option {
+	return handlerOption("ReplacesFinalizer", registry.Sync, func(h *registry.Handler) error {
 		if len(validation.IsQualifiedName(name)) > 0 || !strings.Contains(name, "/") {
 			return fmt.Errorf(`%q is not a finalizer: use a name like "example.com/cleanup"`, name)
 		}
-		h.OwnFinalizers = append(h.OwnFinalizers, name)
+		if !reflect.PointerTo(h.Codec.Type).Implements(reflect.TypeFor[metav1.Object]()) {
+			return fmt.Errorf("%s does not show finalizers: embed metav1.ObjectMeta in it", h.Codec.Type)
+		}
+		h.WhileDeleting, h.Filter.Replaced = true, append(h.Filter.Replaced, name)
 		return nil
 	})
 }

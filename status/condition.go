@@ -95,16 +95,24 @@ func (f Fields) Condition(conditionType string) (metav1.Condition, bool) {
 }
 
 func validate(c metav1.Condition) error {
-	if problems := validation.IsQualifiedName(c.Type); len(problems) > 0 {
-		return fmt.Errorf(`condition type %q is not valid: use a name like "Ready": %s`, c.Type, strings.Join(problems, "; "))
+	if !isWord(c.Type) {
+		if problems := validation.IsQualifiedName(c.Type); len(problems) > 0 {
+			return fmt.Errorf(`condition type %q is not valid: use a name like "Ready": %s`, c.Type, strings.Join(problems, "; "))
+		}
 	}
 	if c.Status != metav1.ConditionTrue && c.Status != metav1.ConditionFalse && c.Status != metav1.ConditionUnknown {
 		return fmt.Errorf(`condition %q has the status %q: use "True", "False" or "Unknown"`, c.Type, c.Status)
 	}
-	if len(c.Reason) > maxReasonBytes || !validReason.MatchString(c.Reason) {
+	if !isWord(c.Reason) && (len(c.Reason) > maxReasonBytes || !validReason.MatchString(c.Reason)) {
 		return fmt.Errorf(`condition %q has the reason %.80q: use one CamelCase word, like "DiskFull", and put prose in the message`, c.Type, c.Reason)
 	}
 	return nil
+}
+
+// isWord spares the usual types and reasons the regular expressions.
+func isWord(s string) bool {
+	isOther := func(r rune) bool { return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }
+	return s != "" && len(s) <= validation.DNS1123LabelMaxLength && !strings.ContainsFunc(s, isOther)
 }
 
 func findCondition(conditions []any, conditionType string) (int, map[string]any) {

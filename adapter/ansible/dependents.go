@@ -2,7 +2,6 @@ package ansible
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/adapter/internal/kubeproxy"
@@ -44,8 +42,8 @@ func (d *dependents) claim(o *unstructured.Unstructured, replaces bool) {
 
 func (d *dependents) observe(ctx context.Context, o *unstructured.Unstructured, fate kubeproxy.Fate) error {
 	if fate == kubeproxy.CreatedByApply {
-		if err := d.claimLate(ctx, o); err != nil {
-			return fmt.Errorf("give %s %s its owner: %w", o.GetKind(), o.GetName(), err)
+		if err := sdk.ClaimLate(ctx, d.client, o, func() { d.claim(o, false) }); err != nil {
+			return err
 		}
 	}
 	d.mu.Lock()
@@ -58,18 +56,6 @@ func (d *dependents) observe(ctx context.Context, o *unstructured.Unstructured, 
 		delete(d.seen, o.GetUID())
 	}
 	return nil
-}
-
-// claimLate is for server-side apply, where only the reply tells that the object is new.
-func (d *dependents) claimLate(ctx context.Context, o *unstructured.Unstructured) error {
-	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		if err := d.client.Get(ctx, client.ObjectKeyFromObject(o), o); err != nil {
-			return err
-		}
-		before := o.DeepCopy()
-		d.claim(o, false)
-		return d.client.Patch(ctx, o, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	}))
 }
 
 func (d *dependents) all() []*unstructured.Unstructured {

@@ -105,6 +105,7 @@ func (w *watch) env(proxy *kubeproxy.Proxy, c *content) []string {
 	callbacks := append([]string{proxy.Dir}, filepath.SplitList(os.Getenv("ANSIBLE_CALLBACK_PLUGINS"))...)
 	return append(proxy.Env(),
 		"K8S_AUTH_KUBECONFIG="+proxy.Kubeconfig,
+		"TMPDIR="+proxy.Dir, // Python's client caches there, by address
 		"ANSIBLE_ROLES_PATH="+strings.Join(roles, string(filepath.ListSeparator)),
 		"ANSIBLE_CALLBACK_PLUGINS="+strings.Join(callbacks, string(filepath.ListSeparator)),
 		"ANSIBLE_LOCAL_TEMP="+filepath.Join(proxy.Dir, "tmp"), "ANSIBLE_NOCOLOR=1",

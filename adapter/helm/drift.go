@@ -9,50 +9,15 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
 	"github.com/gopf-dev/gopf/handler"
 )
-
-func isKept(o *unstructured.Unstructured) bool {
-	return o.GetAnnotations()["helm.sh/resource-policy"] == "keep"
-}
-
-// outlivesOwner is true of what the garbage collector must leave alone. Deleting a
-// CRD would take every object of its kind along.
-func outlivesOwner(o *unstructured.Unstructured) bool {
-	return isKept(o) || o.GetKind() == "CustomResourceDefinition"
-}
-
-// disown removes the reference that an object got before it was to outlive its owner.
-func (p *pass) disown(ctx context.Context, live *unstructured.Unstructured) error {
-	before := live.DeepCopy()
-	others := slices.DeleteFunc(live.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == p.owner.GetUID() })
-	if len(others) == len(before.GetOwnerReferences()) {
-		return nil
-	}
-	live.SetOwnerReferences(others)
-	return p.Client.Patch(ctx, live, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-}
-
-// claim marks an object as the release's.
-func (p *pass) claim(o *unstructured.Unstructured) {
-	if len(validation.IsValidLabelValue(p.watch.chartName)) == 0 {
-		sdk.Mark(o, "labels", prefix+"chart", p.watch.chartName)
-	}
-	if sdk.CanRefer(o, p.owner) && !outlivesOwner(o) {
-		sdk.Refer(o, p.owner, true)
-	} else {
-		sdk.Mention(o, p.owner)
-	}
-}
 
 // checked remembers the versions that are known to match a manifest. The server
 // rewrites some values, such as 0.5 to 500m, which would else be patched in every pass.

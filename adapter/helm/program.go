@@ -54,9 +54,11 @@ var pinnedEnv = []string{"HELM_DRIVER=secret", "HELM_DEBUG=false"}
 
 // run runs a helm command on the release. With values, it is given the chart too.
 func (p *pass) run(ctx context.Context, values map[string]any, command string, args ...string) ([]byte, error) {
-	proxy, err := kubeproxy.Start(ctx, kubeproxy.Options{
-		Config: p.Config(), Namespace: p.namespace, Amend: func(o *unstructured.Unstructured, _ bool) { p.claim(o) },
-	})
+	options := kubeproxy.Options{Config: p.Config(), Namespace: p.namespace, Amend: func(o *unstructured.Unstructured, _ bool) { p.claim(o) }}
+	if command == "uninstall" { // no flag keeps Helm 4 from applying its delete hooks server-side
+		options.Observe = p.claimApplied
+	}
+	proxy, err := kubeproxy.Start(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +72,8 @@ func (p *pass) run(ctx context.Context, values map[string]any, command string, a
 		args = slices.Concat(args, flags, []string{"--output=json", p.watch.Chart})
 	}
 	return process.Command{
-		Program: p.watch.helm.path, Args: args, Dir: proxy.Dir, Env: append(proxy.Env(), pinnedEnv...), Withhold: kubeproxy.Overrides(),
+		Program: p.watch.helm.path, Args: args, Dir: proxy.Dir, Withhold: kubeproxy.Overrides(),
+		Env:     slices.Concat(proxy.Env(), pinnedEnv, []string{"TMPDIR=" + proxy.Dir}),
 		Timeout: p.watch.helm.timeout, MaxOutput: maxRelease, Log: p.Log.V(1), Fix: installHint,
 	}.Output(ctx)
 }

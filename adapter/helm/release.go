@@ -15,8 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/adapter/internal/sdk"
 )
 
 // maxRelease bounds a release as JSON, with its chart.
@@ -81,10 +82,8 @@ func (e *foreignError) Error() string {
 // newest returns the latest revision, if the object may take it over.
 func (p *pass) newest(h history) (*release, error) {
 	// An earlier object of this kind and name counts as this one.
-	if owner := metav1.GetControllerOf(&h[0]); owner != nil {
-		if kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(); kind != p.owner.GroupVersionKind().GroupKind() {
-			return nil, &foreignError{p.name, kind.String() + " " + owner.Name}
-		}
+	if kind, name := sdk.Owner(&h[0]); !kind.Empty() && kind != p.owner.GroupVersionKind().GroupKind() {
+		return nil, &foreignError{p.name, kind.String() + " " + name}
 	}
 	stored, err := decodeRelease(h[0])
 	if err == nil && stored.Chart.Metadata.Name != p.watch.chartName {
@@ -100,6 +99,9 @@ func (p *pass) deployed(ctx context.Context, h history) (*release, error) {
 		return nil, nil
 	}
 	stored, err := p.newest(h)
+	if err == nil {
+		err = p.protect(ctx, h)
+	}
 	at := slices.IndexFunc(h, isDeployed)
 	switch {
 	case err != nil || at == 0:
@@ -111,6 +113,24 @@ func (p *pass) deployed(ctx context.Context, h history) (*release, error) {
 		return nil, err
 	}
 	return decodeRelease(h[at])
+}
+
+// protect takes the owner references off the records that the SDK's operator wrote.
+// It leaves h up to date.
+func (p *pass) protect(ctx context.Context, h history) error {
+	for i := range h {
+		if !slices.ContainsFunc(h[i].OwnerReferences, p.isOwner) {
+			continue
+		}
+		h[i].OwnerReferences = slices.DeleteFunc(h[i].OwnerReferences, p.isOwner)
+		for key, value := range sdk.MentionOf(p.owner) {
+			metav1.SetMetaDataAnnotation(&h[i].ObjectMeta, key, value)
+		}
+		if err := p.Client.Update(ctx, &h[i]); err != nil {
+			return fmt.Errorf("take over the record of revision %d: %w", revision(h[i]), err)
+		}
+	}
+	return nil
 }
 
 func (p *pass) erase(ctx context.Context, h history) error {

@@ -97,7 +97,8 @@ func (p *pass) converge(ctx context.Context) (*release, error) {
 	if current == nil {
 		return p.install(ctx, revisions)
 	}
-	candidate, err := p.render(ctx, "upgrade", "--reset-values", "--dry-run="+p.watch.DryRunOption)
+	// Fetching the schemas is much of a dry run's cost, and a real upgrade checks them anyway.
+	candidate, err := p.render(ctx, "upgrade", "--reset-values", "--disable-openapi-validation", "--dry-run="+p.watch.DryRunOption)
 	if err != nil {
 		return nil, p.irreconcilable(err)
 	}

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/handler"
@@ -21,6 +20,8 @@ const (
 	generatedLabel        = "controller-uid"
 	decoratorAnnotation   = group + "/decorator-controller"
 	lastAppliedAnnotation = group + "/last-applied-configuration"
+	// formerManager is Metacontroller's field manager, with either apply strategy.
+	formerManager = "metacontroller"
 )
 
 // child is one kind of children or attachments.
@@ -40,52 +41,17 @@ func (c *controller) childOptions(kinds *kinds) (options []handler.Option, err e
 		if slices.ContainsFunc(c.children[:i], func(other child) bool { return other.kind.GroupKind() == ch.kind.GroupKind() }) {
 			return nil, fmt.Errorf("it has %s as children twice: keep one", ch.Resource)
 		}
-		how, err := ch.strategy.options(!c.isDecorator())
+		how, err := ch.strategy.options()
 		if err != nil {
 			return nil, fmt.Errorf("the updateStrategy of %s: %w", ch.Resource, err)
 		}
-		how = append(how, handler.Inherit(c.made))
+		how = append(how, handler.Inherit(c.made, formerManager))
 		if !c.isDecorator() {
 			how = append(how, handler.AdoptMatching(c.childSelector))
 		}
 		options = append(options, handler.Owns(ch.APIVersion, ch.kind.Kind, how...))
 	}
 	return options, nil
-}
-
-func (s updateStrategy) options(canRoll bool) (options []handler.ChildOption, err error) {
-	switch s.Method {
-	case "", "OnDelete":
-		options = append(options, handler.UpdateOnDelete())
-	case "Recreate", "RollingRecreate":
-		options = append(options, handler.Recreate())
-	case "InPlace", "RollingInPlace":
-	default:
-		return nil, fmt.Errorf("method %q is not supported: write OnDelete, Recreate, InPlace, RollingRecreate or RollingInPlace", s.Method)
-	}
-	if canRoll && (s.Method == "RollingRecreate" || s.Method == "RollingInPlace") {
-		options = append(options, handler.Rolling(), handler.ReadyWhen(s.isReady))
-	}
-	return options, nil
-}
-
-type condition struct{ Type, Status, Reason string }
-
-type conditioned struct {
-	Status struct{ Conditions []condition }
-}
-
-func (s updateStrategy) isReady(child *conditioned) bool {
-	for _, check := range s.StatusChecks.Conditions {
-		if !slices.ContainsFunc(child.Status.Conditions, check.accepts) {
-			return false
-		}
-	}
-	return true
-}
-
-func (check conditionCheck) accepts(c condition) bool {
-	return c.Type == check.Type && (check.Status == nil || *check.Status == c.Status) && (check.Reason == nil || *check.Reason == c.Reason)
 }
 
 // made tells this controller's among the objects that a parent controls.
@@ -137,21 +103,23 @@ func (m objectMap) add(h *hook, parent *object, kind schema.GroupVersionKind, ob
 	}
 }
 
-func (c *controller) observe(ctx context.Context, r *request, h *hook) (objectMap, error) {
-	observed := objectMap{}
+// observe returns the parent's children as the hook h sees them, and all of them.
+func (c *controller) observe(ctx context.Context, r *request, h *hook) (shown objectMap, all []*object, err error) {
+	shown = objectMap{}
 	for _, ch := range c.children {
 		found, err := handler.Children[object](ctx, r, ch.APIVersion, ch.kind.Kind)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		observed.add(h, r.Object, ch.kind, found)
+		shown.add(h, r.Object, ch.kind, found)
+		all = append(all, found...)
 	}
-	return observed, nil
+	return shown, all, nil
 }
 
 // desire checks a hook's children, and gives them the controller's marks.
-func (c *controller) desire(parent *object, listed []fields) ([]client.Object, error) {
-	desired := make([]client.Object, len(listed))
+func (c *controller) desire(parent *object, listed []fields) ([]*object, error) {
+	desired := make([]*object, len(listed))
 	for i, item := range listed {
 		o := &object{Object: item}
 		if o.GetAPIVersion() == "" || o.GetKind() == "" || o.GetName() == "" {

@@ -34,7 +34,9 @@ type controller struct {
 	parents          []parent
 	children         []child
 	generateSelector bool
-	resync           time.Duration
+	// fieldPaths are the parts of a parent that make a revision. It is nil if no child rolls.
+	fieldPaths []string
+	resync     time.Duration
 	// Any of the hooks may be nil.
 	sync, finalize, customize *hook
 }
@@ -44,12 +46,11 @@ func (c *controller) isDecorator() bool { return c.kind == decoratorKind }
 // id names the handler, in ledgers and on children.
 func (c *controller) id() string { return strings.ToLower(c.kind) + "-" + c.name }
 
-// finalizer is the one that Metacontroller uses, so that either can take over from
-// the other, and each controller can let go of an object by itself.
-func (c *controller) finalizer() string { return "metacontroller.io/" + c.id() }
+// formerFinalizer is the one that Metacontroller uses for the controller.
+func (c *controller) formerFinalizer() string { return "metacontroller.io/" + c.id() }
 
-func (c *controller) finalizerIsValid() bool {
-	return len(validation.IsQualifiedName(c.finalizer())) == 0
+func (c *controller) hooks() []*hook {
+	return slices.DeleteFunc([]*hook{c.sync, c.finalize, c.customize}, func(h *hook) bool { return h == nil })
 }
 
 func newController(m manifest, resolve map[string]string) (*controller, error) {
@@ -77,11 +78,11 @@ func newController(m manifest, resolve map[string]string) (*controller, error) {
 		return h
 	}
 	c.sync, c.finalize, c.customize = open("sync", spec.Hooks.Sync), open("finalize", spec.Hooks.Finalize), open("customize", spec.Hooks.Customize)
-	switch {
-	case spec.Hooks.Sync == nil && spec.Hooks.Finalize == nil:
+	if spec.Hooks.Sync == nil && spec.Hooks.Finalize == nil {
 		problems = append(problems, errors.New("spec.hooks has neither sync nor finalize: add one"))
-	case spec.Hooks.Finalize != nil && !c.finalizerIsValid():
-		problems = append(problems, fmt.Errorf("%q is not valid as a finalizer: give the controller a shorter or plainer name", c.finalizer()))
+	}
+	if len(problems) == 0 {
+		problems = append(problems, checkUsed(spec.EndpointConfigs, c.hooks()))
 	}
 	return c, errors.Join(problems...)
 }
@@ -90,13 +91,28 @@ func (c *controller) readComposite() (commonSpec, error) {
 	doc, err := config.Strict[document[compositeSpec]](c.text)
 	spec := doc.Spec
 	c.parents, c.generateSelector = []parent{{parentRule: spec.ParentResource.parentRule}}, spec.GenerateSelector
-	if paths := spec.ParentResource.RevisionHistory.FieldPaths; slices.ContainsFunc(paths, func(path string) bool { return path != "spec" }) {
-		err = errors.Join(err, fmt.Errorf("spec.parentResource.revisionHistory.fieldPaths %q is not supported: remove it, and every change to a child is rolled out in turn", paths))
-	}
 	for _, r := range spec.ChildResources {
 		c.children = append(c.children, child{rule: r.rule, strategy: r.UpdateStrategy})
 	}
-	return spec.commonSpec, err
+	return spec.commonSpec, cmp.Or(err, c.readFieldPaths(spec.ParentResource.RevisionHistory.FieldPaths))
+}
+
+func (c *controller) readFieldPaths(paths []string) error {
+	const field = "spec.parentResource.revisionHistory.fieldPaths"
+	for _, path := range paths {
+		if slices.Contains(strings.Split(path, "."), "") {
+			return fmt.Errorf("%s has %q, which is no path: write it like spec.template", field, path)
+		}
+	}
+	switch rolls := slices.ContainsFunc(c.children, func(ch child) bool { return ch.strategy.rolls() }); {
+	case rolls && len(paths) == 0:
+		c.fieldPaths = []string{"spec"}
+	case rolls:
+		c.fieldPaths = paths
+	case len(paths) > 0:
+		return fmt.Errorf("%s would have no effect: remove it, or give a child the method RollingRecreate or RollingInPlace", field)
+	}
+	return nil
 }
 
 func (c *controller) readDecorator() (commonSpec, error) {
@@ -119,19 +135,21 @@ func (c *controller) register(op *runtime.Operator, kinds *kinds) error {
 		return err
 	}
 	timeout := writeAllowance
-	for _, h := range []*hook{c.sync, c.finalize, c.customize} {
-		if h != nil {
-			timeout += h.timeout
-			op.Configure(runtime.WithClusterPermissions(h.credentials.permissions()...))
-			op.OnCleanup(c.id()+"/"+h.name, h.close)
-		}
+	for _, h := range c.hooks() {
+		timeout += h.timeout
+		op.Configure(runtime.WithClusterPermissions(h.credentials.permissions()...))
+		op.OnCleanup(c.id()+"/"+h.name, h.close)
 	}
-	options = append(options, handler.WhileDeleting(), handler.Timeout(timeout))
+	options = append(options, handler.Timeout(timeout))
+	if c.finalize != nil {
+		options = append(options, handler.Finalizes())
+	}
 	if c.customize != nil {
 		options = append(options, handler.WatchesOnDemand())
 	}
-	if c.finalizerIsValid() { // also without a finalize hook, as an earlier run may have left it
-		options = append(options, handler.ManagesFinalizer(c.finalizer()))
+	// Also without a finalize hook. Metacontroller cannot have stored a name that is not valid.
+	if len(validation.IsQualifiedName(c.formerFinalizer())) == 0 {
+		options = append(options, handler.ReplacesFinalizer(c.formerFinalizer()))
 	}
 	for i, p := range c.parents {
 		if slices.ContainsFunc(c.parents[:i], func(other parent) bool { return other.rule == p.rule }) {
@@ -156,7 +174,7 @@ func (c *controller) registerParent(op *runtime.Operator, kinds *kinds, p parent
 	if !p.IgnoreStatusChanges {
 		options = append(options, handler.WatchStatus())
 	}
-	options = append(options, handler.When(func(o *object) bool { return selects(o) || c.holds(o) }))
+	options = append(options, handler.When(selects))
 	handler.For[object](op, p.APIVersion, kind.Kind, handler.Guest()).OnSync(c.id(), func(ctx context.Context, r *request) (any, error) {
 		return nil, c.reconcile(ctx, r, p, !selects(r.Object))
 	}, options...)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,6 +24,8 @@ const secretsLife = time.Minute
 type endpoint struct {
 	url         *url.URL
 	credentials credentials
+	// shared is the entry of endpointConfigs that the credentials are from, or nil.
+	shared *endpointConfig
 	// address replaces the URL's, unless it is empty.
 	address string
 
@@ -49,13 +52,26 @@ func newEndpoint(spec webhookSpec, configs []endpointConfig, resolve map[string]
 	}
 	withPort := net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), map[string]string{"http": "80", "https": "443"}[target.Scheme]))
 	e := &endpoint{url: target, credentials: spec.credentials, address: cmp.Or(resolve[withPort], resolve[target.Hostname()])}
-	for _, config := range configs {
+	if target.Scheme == "http" && (spec.CABundle != nil || spec.ClientTLS != nil) {
+		return nil, errors.New("caBundle and clientTLS would have no effect over http: remove them, or use https")
+	}
+	for i, config := range configs {
 		sameHost := strings.EqualFold(config.Host, target.Host) || strings.EqualFold(config.Host, withPort)
 		if sameHost && e.credentials == (credentials{}) {
-			e.credentials = config.credentials
+			e.credentials, e.shared = config.credentials, &configs[i]
 		}
 	}
 	return e, e.credentials.check()
+}
+
+// checkUsed refuses an entry of endpointConfigs that no hook takes its credentials from.
+func checkUsed(configs []endpointConfig, hooks []*hook) error {
+	for i, config := range configs {
+		if !slices.ContainsFunc(hooks, func(h *hook) bool { return h.shared == &configs[i] }) {
+			return fmt.Errorf("spec.endpointConfigs[%d] would have no effect, since no webhook without other credentials has the host %q: correct the host, or remove the entry", i, config.Host)
+		}
+	}
+	return nil
 }
 
 func (w webhookSpec) target() (*url.URL, error) {

@@ -16,6 +16,9 @@ type keptAnswer struct {
 
 // last is the zero answer if h has none, or it has expired.
 func (t *tagged) last(h *hook) answer {
+	if t == nil {
+		return answer{}
+	}
 	if kept := t.byHook[h]; kept != nil {
 		if a := kept.Load(); a != nil && (h.etagLife <= 0 || time.Since(a.received) <= h.etagLife) {
 			return *a
@@ -25,6 +28,9 @@ func (t *tagged) last(h *hook) answer {
 }
 
 func (t *tagged) keep(h *hook, a answer) {
+	if t == nil {
+		return
+	}
 	if old := t.byHook[h]; old != nil && old.cleanup != nil {
 		old.cleanup.Stop()
 	}

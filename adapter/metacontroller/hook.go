@@ -73,12 +73,12 @@ func (h *hook) failure(err error) error {
 	return fmt.Errorf("%s hook %s://%s%s: %w", h.name, h.url.Scheme, h.url.Host, h.url.EscapedPath(), err)
 }
 
-// call posts a question about r's object, and decodes the answer.
-func call[Reply any](ctx context.Context, h *hook, r *request, question any) (reply Reply, err error) {
-	memo := handler.Memo[tagged](r)
+// call posts a question about r's object, and decodes the answer. With nil tags, no
+// ETag is sent or kept.
+func call[Reply any](ctx context.Context, h *hook, r *request, tags *tagged, question any) (reply Reply, err error) {
 	limited, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()
-	got, err := h.post(limited, r, question, memo.last(h))
+	got, err := h.post(limited, r, question, tags.last(h))
 	if err == nil {
 		reply, err = decode[Reply](got.body, h.strict)
 	}
@@ -88,7 +88,7 @@ func call[Reply any](ctx context.Context, h *hook, r *request, question any) (re
 		}
 		return reply, h.failure(err)
 	}
-	memo.keep(h, got)
+	tags.keep(h, got)
 	return reply, nil
 }
 

@@ -10,23 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/gopf-dev/gopf/finalizer"
 	"github.com/gopf-dev/gopf/handler"
 )
 
 // echoDelay is how soon a hook is shown its own change to the parent. It paces one
 // that answers differently each time.
 const echoDelay = 500 * time.Millisecond
-
-type question struct {
-	Controller  json.RawMessage `json:"controller"`
-	Parent      *object         `json:"parent,omitzero"`
-	Children    objectMap       `json:"children,omitzero"`
-	Object      *object         `json:"object,omitzero"`
-	Attachments objectMap       `json:"attachments,omitzero"`
-	Related     objectMap       `json:"related"`
-	Finalizing  bool            `json:"finalizing"`
-}
 
 // memories holds, in one parent's memo, what each controller knows of it.
 type memories struct{ byController map[*controller]*memory }
@@ -48,18 +37,9 @@ func (c *controller) memory(r *request) *memory {
 	return memo.byController[c]
 }
 
-func (c *controller) holds(o *object) bool { return slices.Contains(o.GetFinalizers(), c.finalizer()) }
-
-func (c *controller) release(o *object) {
-	o.SetFinalizers(finalizer.Without(o.GetFinalizers(), c.finalizer()))
-}
-
 // reconcile is the handler. finalizing is set for a parent that is being deleted or
 // has left the selectors.
 func (c *controller) reconcile(ctx context.Context, r *request, p parent, finalizing bool) error {
-	if err := c.fixFinalizer(ctx, r); err != nil {
-		return err
-	}
 	h := c.sync
 	if finalizing {
 		h = c.finalize
@@ -67,67 +47,42 @@ func (c *controller) reconcile(ctx context.Context, r *request, p parent, finali
 	if h == nil {
 		return nil
 	}
-	reply, err := c.ask(ctx, r, h, finalizing)
+	q, err := c.inquire(ctx, r, h, finalizing)
 	if err != nil {
 		return err
 	}
-	desired, err := c.desire(r.Object, reply.Attachments)
+	w, err := q.ask(ctx)
+	if err == nil && c.fieldPaths != nil {
+		err = c.roll(ctx, r, q, w)
+	}
 	if err != nil {
-		return h.failure(err)
+		return err
 	}
-	if !collectorHasChildren(r.Object) {
-		r.Declare(desired...)
+	finalized := finalizing && w.Finalized
+	if finalized {
+		r.Finalized()
 	}
-	c.editParent(r, p, reply)
-	if finalizing && reply.Finalized {
-		// The status goes first, since the object may go with its finalizer.
-		if err := r.Save(ctx); err != nil {
-			return err
-		}
-		r.Edit(c.release)
+	// A child that cannot be made, as in a namespace that is going, must not keep a finalized parent.
+	if going := finalized && r.Object.GetDeletionTimestamp() != nil; !going && !collectorHasChildren(r.Object) {
+		w.declare(r)
 	}
+	c.editParent(r, p, w.decoratorReply)
 	r.ResyncAfter(c.resync)
-	if reply.ResyncAfterSeconds > 0 {
-		r.ResyncAfter(inSeconds(reply.ResyncAfterSeconds))
+	if w.ResyncAfterSeconds > 0 {
+		r.ResyncAfter(inSeconds(w.ResyncAfterSeconds))
 	}
 	return nil
 }
 
-// fixFinalizer stores the finalizer, before any hook is called, if there is a
-// finalize hook, and otherwise removes it.
-func (c *controller) fixFinalizer(ctx context.Context, r *request) error {
-	switch wanted := c.finalize != nil; {
-	case wanted == c.holds(r.Object):
-		return nil
-	case wanted:
-		r.Edit(func(o *object) { o.SetFinalizers(finalizer.With(o.GetFinalizers(), c.finalizer())) })
-		return r.Save(ctx)
+func (w *wish) declare(r *request) {
+	r.Declare()
+	for _, child := range w.children {
+		if w.kept[child] {
+			r.Keep(child)
+		} else {
+			r.Declare(child)
+		}
 	}
-	r.Edit(c.release)
-	return nil
-}
-
-// ask calls a sync or finalize hook. A decorator's reply can say all that a
-// composite's can, so it stands for both.
-func (c *controller) ask(ctx context.Context, r *request, h *hook, finalizing bool) (decoratorReply, error) {
-	children, err := c.observe(ctx, r, h)
-	if err != nil {
-		return decoratorReply{}, err
-	}
-	q := question{Controller: c.text, Finalizing: finalizing}
-	if q.Related, err = c.related(ctx, r, h); err != nil {
-		return decoratorReply{}, err
-	}
-	if c.isDecorator() {
-		q.Object, q.Attachments = r.Object, children
-		return call[decoratorReply](ctx, h, r, q)
-	}
-	q.Parent, q.Children = r.Object, children
-	reply, err := call[compositeReply](ctx, h, r, q)
-	if reply.Status == nil {
-		reply.Status = fields{}
-	}
-	return decoratorReply{Status: reply.Status, Attachments: reply.Children, ResyncAfterSeconds: reply.ResyncAfterSeconds, Finalized: reply.Finalized}, err
 }
 
 // collectorHasChildren reports whether the garbage collector is deleting or
@@ -171,7 +126,7 @@ func (p parent) digest(o *object) [sha256.Size]byte {
 		status = k8sruntime.DeepCopyJSON(stored)
 		delete(status, "observedGeneration")
 	}
-	text, _ := json.Marshal([]any{o.GetLabels(), o.GetAnnotations(), status}) // it came from JSON
+	text, _ := json.Marshal([]any{o.GetLabels(), shownToHooks(o).GetAnnotations(), status}) // it came from JSON
 	return sha256.Sum256(text)
 }
 

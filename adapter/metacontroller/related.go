@@ -50,7 +50,7 @@ func (c *controller) related(ctx context.Context, r *request, h *hook) (objectMa
 	known, generation := &c.memory(r).customized, r.Object.GetGeneration()
 	// A kind without generations gives no sign of an edit.
 	if generation == 0 || known.generation != generation || time.Now().After(known.expires) {
-		reply, err := call[customizeReply](ctx, c.customize, r, customizeQuestion{c.text, r.Object})
+		reply, err := call[customizeReply](ctx, c.customize, r, handler.Memo[tagged](r), customizeQuestion{c.text, shownToHooks(r.Object)})
 		if err != nil {
 			return nil, err
 		}

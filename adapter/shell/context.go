@@ -34,8 +34,8 @@ type bindingContext struct {
 }
 
 // contextOf needs the session's lock.
-func (s *session) contextOf(t task) bindingContext {
-	c := bindingContext{Binding: t.name, Type: t.kind, Snapshots: s.snapshots(t.binding)}
+func (s *session) contextOf(t task, snapshots map[string][]item) bindingContext {
+	c := bindingContext{Binding: t.name, Type: t.kind, Snapshots: snapshots}
 	switch {
 	case t.group != "":
 		c.Type, c.GroupName = group, t.group

@@ -24,7 +24,8 @@ func (a *adapter) load(ctx context.Context, dir string) (root string, err error)
 	}
 	var names []string
 	if err == nil {
-		names, err = findHooks(root)
+		names, err = findHooks(root, ".", nil)
+		slices.Sort(names)
 	}
 	if err != nil {
 		return "", fmt.Errorf("read the hooks directory: %w", err)
@@ -51,41 +52,47 @@ func (a *adapter) load(ctx context.Context, dir string) (root string, err error)
 	return root, errors.Join(problems...)
 }
 
-// findHooks returns the sorted paths of the hooks, relative to root.
-func findHooks(root string) (names []string, err error) {
-	files := os.DirFS(root)
-	err = fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
+// findHooks returns the hooks under dir. All paths are relative to root. It follows
+// links, which is how a mounted ConfigMap holds its files and directories.
+func findHooks(root, dir string, above []fs.FileInfo) (names []string, err error) {
+	self, err := os.Stat(filepath.Join(root, dir))
+	if err != nil || slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+		return nil, err
+	}
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
 		}
-		hidden := strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case entry.IsDir() && (hidden || entry.Name() == "lib"):
-			return fs.SkipDir
-		case entry.IsDir(), hidden, slices.Contains([]string{".yaml", ".json", ".md", ".txt"}, filepath.Ext(path)):
-			return nil
+		name := filepath.Join(dir, entry.Name())
+		switch info, err := os.Stat(filepath.Join(root, name)); {
+		case err == nil && info.IsDir() && entry.Name() != "lib":
+			below, err := findHooks(root, name, append(above, self))
+			if err != nil {
+				return nil, err
+			}
+			names = append(names, below...)
+		case slices.Contains([]string{".yaml", ".json", ".md", ".txt"}, filepath.Ext(name)):
+		case err != nil:
+			return nil, err
+		case info.Mode().IsRegular() && info.Mode()&0o111 != 0:
+			names = append(names, name)
 		}
-		// It follows links, which is how a mounted ConfigMap holds its files.
-		info, err := fs.Stat(files, path)
-		if err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			names = append(names, path)
-		}
-		return err
-	})
-	slices.Sort(names)
-	return names, err
+	}
+	return names, nil
 }
 
 func (a *adapter) askConfig(ctx context.Context, root string, h *hook) (declared hookConfig, err error) {
-	files, err := newRunFiles(a.Cluster)
+	command := process.Command{Program: h.path, Args: []string{"--config"}, Dir: root, Env: a.Env, Timeout: configTimeout, MaxOutput: maxFile}
+	disconnect, err := connect(ctx, &command, a.Cluster)
 	if err != nil {
 		return declared, err
 	}
-	defer files.remove()
-	output, err := process.Command{
-		Program: h.path, Args: []string{"--config"}, Dir: root, Env: slices.Concat(files.clusterEnv, a.Env),
-		Timeout: configTimeout, MaxOutput: maxFile,
-	}.Output(ctx)
+	defer disconnect()
+	output, err := command.Output(ctx)
 	if err != nil {
 		return declared, fmt.Errorf("--config: %w", err)
 	}

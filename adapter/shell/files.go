@@ -7,11 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/gopf-dev/gopf/adapter/internal/process"
 )
@@ -31,45 +26,13 @@ const (
 )
 
 // runFiles is the private directory of one run.
-type runFiles struct {
-	dir string
-	// clusterEnv leads a hook's kubectl to the operator's cluster.
-	clusterEnv []string
-}
+type runFiles struct{ dir string }
 
-func newRunFiles(cluster *rest.Config) (f runFiles, err error) {
+func newRunFiles() (f runFiles, err error) {
 	if f.dir, err = os.MkdirTemp("", "gopf-hook-"); err != nil {
 		return f, fmt.Errorf("hooks need a writable temporary directory: mount one at /tmp, or set TMPDIR: %w", err)
 	}
-	// In a Pod, kubectl finds the cluster and the Pod's namespace by itself.
-	if cluster == nil || strings.HasPrefix(cluster.BearerTokenFile, "/var/run/secrets/kubernetes.io/") {
-		return f, nil
-	}
-	path := f.path("kubeconfig")
-	if err := clientcmd.WriteToFile(kubeconfig(cluster), path); err != nil {
-		f.remove()
-		return f, err
-	}
-	f.clusterEnv = []string{"KUBECONFIG=" + path}
 	return f, nil
-}
-
-func kubeconfig(c *rest.Config) clientcmdapi.Config {
-	const name = "operator"
-	return clientcmdapi.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: c.Host, TLSServerName: c.ServerName, InsecureSkipTLSVerify: c.Insecure,
-			CertificateAuthority: c.CAFile, CertificateAuthorityData: c.CAData,
-		}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
-			ClientCertificate: c.CertFile, ClientCertificateData: c.CertData, ClientKey: c.KeyFile, ClientKeyData: c.KeyData,
-			Token: c.BearerToken, TokenFile: c.BearerTokenFile, Username: c.Username, Password: c.Password,
-			Impersonate: c.Impersonate.UserName, ImpersonateUID: c.Impersonate.UID, ImpersonateGroups: c.Impersonate.Groups,
-			ImpersonateUserExtra: c.Impersonate.Extra, AuthProvider: c.AuthProvider, Exec: c.ExecProvider,
-		}},
-	}
 }
 
 func (f runFiles) path(file runFile) string { return filepath.Join(f.dir, string(file)) }
@@ -83,7 +46,7 @@ func (f runFiles) prepare(contexts []bindingContext) (env []string, err error) {
 		}
 		env = append(env, string(file)+"="+f.path(file))
 	}
-	return append(env, f.clusterEnv...), f.writeContexts(contexts)
+	return env, f.writeContexts(contexts)
 }
 
 // writeContexts encodes one context at a time, as each may repeat large snapshots.

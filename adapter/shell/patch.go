@@ -43,7 +43,7 @@ func (p *patcher) apply(ctx context.Context, operations []operation) error {
 		target, _ := o.target() // checked
 		what := fmt.Sprintf("%s of %s %s", o.Operation, target.GetKind(), client.ObjectKeyFromObject(target))
 		if err := p.applyOne(ctx, o, target); err != nil {
-			problems = append(problems, fmt.Errorf("%s, entry %d: %s: %w", patchFile, i+1, what, err))
+			problems = append(problems, fmt.Errorf("%s, entry %d: %s: %w", patchFile, i+1, what, withoutQuotedSecret(target.GroupVersionKind(), err)))
 		}
 	}
 	return errors.Join(problems...)

@@ -128,12 +128,16 @@ func (s *session) begin(q *queue) (contexts []bindingContext) {
 	defer s.mu.Unlock()
 	batch := q.batch()
 	q.busy = len(batch)
+	snapshots := map[*binding]map[string][]item{} // a long batch would else copy and sort them for each task
 	for i, t := range batch {
 		if t.view != nil {
 			t.view.held = nil // the objects of this attempt have these changes
 		}
+		if snapshots[t.binding] == nil {
+			snapshots[t.binding] = s.snapshots(t.binding)
+		}
 		if t.group == "" || i+1 == len(batch) || batch[i+1].group != t.group {
-			contexts = append(contexts, s.contextOf(t))
+			contexts = append(contexts, s.contextOf(t, snapshots[t.binding]))
 		}
 	}
 	return contexts

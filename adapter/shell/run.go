@@ -15,12 +15,13 @@ import (
 
 	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/adapter/internal/process"
+	"github.com/gopf-dev/gopf/yamlfile"
 )
 
 // run runs a hook once and carries out what it asks for. readAnswer is for webhooks.
 func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []bindingContext, readAnswer func(runFiles) error) (err error) {
 	defer func(began time.Time) { countRun(h, time.Since(began), err) }(time.Now())
-	files, err := newRunFiles(s.config)
+	files, err := newRunFiles()
 	if err != nil {
 		return err
 	}
@@ -29,7 +30,13 @@ func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []
 	if err != nil {
 		return err
 	}
-	failure := process.Command{Program: h.path, Dir: filepath.Dir(h.path), Env: slices.Concat(env, s.Env), Timeout: s.Timeout, Log: log}.Run(ctx)
+	command := process.Command{Program: h.path, Dir: filepath.Dir(h.path), Env: slices.Concat(env, s.Env), Timeout: s.Timeout, Log: log}
+	disconnect, err := connect(ctx, &command, s.config)
+	if err != nil {
+		return err
+	}
+	failure := command.Run(ctx)
+	disconnect()
 	if _, exited := errors.AsType[*process.ExitError](failure); failure != nil && !exited {
 		return failure
 	}
@@ -39,6 +46,9 @@ func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []
 		return errors.Join(failure, s.patcher.apply(ctx, slices.DeleteFunc(operations, func(o operation) bool { return !o.outlivesFailure() })))
 	}
 	measures, metricsErr := readList[measure](files, metricsFile)
+	if metricsErr == nil && len(operations) > 0 {
+		_, metricsErr = hookMetrics.after(h.name, measures)
+	}
 	if readAnswer != nil {
 		err = readAnswer(files)
 	}
@@ -81,7 +91,7 @@ func splitDocuments(data []byte) (documents [][]byte, err error) {
 		case errors.Is(err, io.EOF):
 			return documents, nil
 		case err != nil:
-			return config.Documents(data)
+			return yamlfile.Documents(data)
 		}
 		documents = append(documents, value)
 	}

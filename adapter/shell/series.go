@@ -11,10 +11,14 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-const maxSeries = 20_000
+const (
+	maxSeries  = 20_000
+	seriesHelp = "Measured by a shell hook."
+)
 
 var (
 	metricName = regexp.MustCompile(`^[a-zA-Z_:][a-zA-Z0-9_:]*$`)
@@ -107,6 +111,18 @@ func (s *seriesStore) record(hook string, measures []measure) error {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	next, err := s.after(hook, measures)
+	if err == nil {
+		s.current.Store(&next)
+	}
+	return err
+}
+
+// after returns what record would store.
+func (s *seriesStore) after(hook string, measures []measure) (map[string]series, error) {
+	if len(measures) == 0 {
+		return s.all(), nil
+	}
 	next, known, groups := maps.Clone(s.all()), map[[2]string]bool{}, map[string]bool{}
 	for _, one := range next {
 		known[[2]string{one.name, one.action}] = true
@@ -125,38 +141,36 @@ func (s *seriesStore) record(hook string, measures []measure) error {
 			continue
 		}
 		if err := measureInto(next, hook, m); err != nil {
-			return fmt.Errorf("%s, entry %d: %w", metricsFile, i+1, err)
+			return nil, fmt.Errorf("%s, entry %d: %w", metricsFile, i+1, err)
 		}
 		hasNewName = hasNewName || !known[[2]string{m.Name, m.Action}]
 	}
 	if hasNewName {
 		if err := s.checkNames(next); err != nil {
-			return fmt.Errorf("%s: a name is in use for another metric, so rename it: %w", metricsFile, err)
+			return nil, fmt.Errorf("%s: a name is in use for another metric, so rename it: %w", metricsFile, err)
 		}
 	}
-	s.current.Store(&next)
-	return nil
+	return next, nil
 }
 
 // checkNames makes a trial scrape, since one clash would fail every real one.
 func (s *seriesStore) checkNames(next map[string]series) error {
-	ours, wanted := map[string]bool{}, map[string]bool{}
-	for _, one := range s.all() {
-		ours[one.name] = true
-	}
+	wanted := map[string]bool{}
 	for _, one := range next {
 		wanted[one.name] = true
 	}
 	served, _ := ctrlmetrics.Registry.Gather() // others' failures are not the hook's
+	served = slices.DeleteFunc(served, func(family *dto.MetricFamily) bool { return family.GetHelp() == seriesHelp })
 	for _, family := range served {
-		if name := family.GetName(); wanted[name] && !ours[name] {
-			return fmt.Errorf("the program has a metric %s", name)
+		if wanted[family.GetName()] {
+			return fmt.Errorf("the program has a metric %s", family.GetName())
 		}
 	}
 	trial, registry := &seriesStore{}, prometheus.NewRegistry()
 	trial.current.Store(&next)
 	registry.MustRegister(trial)
-	_, err := registry.Gather()
+	// Beside the program's metrics, since a histogram also takes names like NAME_count.
+	_, err := prometheus.Gatherers{prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return served, nil }), registry}.Gather()
 	return err
 }
 
@@ -175,7 +189,7 @@ func measureInto(all map[string]series, hook string, m measure) (err error) {
 		return fmt.Errorf("%s has both %s and %s: keep to one action", m.Name, one.action, m.Action)
 	}
 	one.hook, one.group, one.name, one.action = hook, m.Group, m.Name, m.Action
-	desc := prometheus.NewDesc(m.Name, "Measured by a shell hook.", nil, labels)
+	desc := prometheus.NewDesc(m.Name, seriesHelp, nil, labels)
 	switch m.Action {
 	case "set":
 		one.metric, err = prometheus.NewConstMetric(desc, prometheus.GaugeValue, *m.Value)

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -91,14 +89,6 @@ func (s *session) filter(ctx context.Context, source *source, key types.Namespac
 	return json.RawMessage("null")
 }
 
-// withoutSecrets withholds a filter's error if it may quote a Secret.
-func withoutSecrets(kind schema.GroupVersionKind, err error) error {
-	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
-		return errors.New("the filter failed, with a message that may quote the Secret: try it with the jq program")
-	}
-	return err
-}
-
 func (s *session) update(v *view, now item, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,26 +116,23 @@ func (s *session) forget(v *view, key types.NamespacedName) {
 	}
 }
 
-// noteNamespace announces the objects of a namespace that has come to match.
+// noteNamespace announces the objects of a namespace that has come to match, and
+// the end of those whose own deletion its deletion has overtaken.
 func (s *session) noteNamespace(namespace *unstructured.Unstructured, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := namespace.GetName()
 	if gone {
+		for _, v := range s.views {
+			s.emitAll(v, deleted, name)
+		}
 		delete(s.namespaces, name)
 		return
 	}
 	hidden := slices.DeleteFunc(slices.Collect(maps.Values(s.views)), func(v *view) bool { return s.shows(v, name) })
 	s.namespaces[name] = namespace.GetLabels()
 	for _, v := range hidden {
-		if !s.shows(v, name) || v.phase == dropping {
-			continue
-		}
-		for _, it := range s.snapshot(v) {
-			if it.key.Namespace == name {
-				s.emit(v, added, it)
-			}
-		}
+		s.emitAll(v, added, name)
 	}
 }
 
@@ -182,6 +169,18 @@ func (s *session) emit(v *view, watchEvent string, it item) {
 	case flowing:
 		s.queues[v.queue].add(t)
 	case dropping:
+	}
+}
+
+// emitAll is for a namespace that enters or leaves a view which selects namespaces by label.
+func (s *session) emitAll(v *view, watchEvent, namespace string) {
+	if v.selector.namespaceLabels == nil || v.phase == dropping || !s.shows(v, namespace) {
+		return
+	}
+	for _, it := range s.snapshot(v) {
+		if it.key.Namespace == namespace {
+			s.emit(v, watchEvent, it)
+		}
 	}
 }
 

@@ -52,6 +52,11 @@ func newOperator() *runtime.Operator {
 		return nil
 	})
 
+	// Other handlers see a Volume only once it has been admitted and converted.
+	v2.OnCreate("provision", func(_ context.Context, r *handler.Request[Volume]) (any, error) {
+		return map[string]string{"pool": r.Object.Spec.Class}, nil
+	})
+
 	handler.Convert(v1, v2, func(from *OldVolume, to *Volume) error {
 		to.Spec.Class, to.Spec.Gibibytes = from.Spec.Tier, from.Spec.Size
 		return nil

@@ -13,7 +13,12 @@ import (
 
 func TestMain(m *testing.M) { operatortest.Main(m, newOperator) }
 
-// This operator writes nothing, so a restart is the only crash that it can have.
+func TestProvisioningSurvivesCrashes(t *testing.T) {
+	operatortest.Crash(t, newOperator, func(e *operatortest.Env) {
+		e.ApplyFile("sample.yaml")[0].Await("status.provision.pool", "standard")
+	})
+}
+
 func TestVolumesAreCheckedAcrossARestart(t *testing.T) {
 	e := operatortest.Start(t, newOperator)
 	old := e.ApplyFile("sample.yaml")[0]

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,7 +15,21 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/runtime/operatortest"
 )
+
+func TestMain(m *testing.M) { operatortest.Main(m, newOperator) }
+
+func TestCountingSurvivesCrashes(t *testing.T) {
+	t.Parallel()
+	operatortest.Crash(t, newOperator, func(e *operatortest.Env) {
+		const bytes = `metadata.annotations["example.com/bytes"]`
+		sample := e.ApplyFile("sample.yaml")[0]
+		sample.Await(bytes, "10")
+		sample.Patch("data: {german: hallo}")
+		sample.Await(bytes, "15")
+	})
+}
 
 func TestHandlerAndReconcilerShareAManager(t *testing.T) {
 	must := func(err error) {
@@ -25,7 +38,6 @@ func TestHandlerAndReconcilerShareAManager(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	ctrl.SetLogger(logr.Discard())
 	box, err := sandbox.Start(t.Context(), sandbox.Options{NoControllerManager: true})
 	must(err)
 	defer func() { must(box.Stop()) }()

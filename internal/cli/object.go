@@ -4,11 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/gopf-dev/gopf/internal/explain"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/watcher"
 )
 
@@ -62,11 +61,11 @@ func (s *session) explain(ctx context.Context, t target, at located) error {
 func (s *session) retry(ctx context.Context, _ target, at located) error {
 	name := s.operator.Name
 	nudge := jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{name.Retry(): s.operator.Now().UTC().Format(time.RFC3339Nano)}}}
-	text, err := at.resource.Patch(ctx, kube.Patch{Key: at.key, Body: jsondoc.Text(nudge)})
+	o, err := at.resource.Patch(ctx, kube.Patch{Key: at.key, Body: jsondoc.Text(nudge)}, object.Parser{Operator: name, Kind: at.resource.Kind})
 	if err != nil {
 		return err
 	}
-	if gjson.Get(text, "metadata.annotations."+gjson.Escape(name.Paused())).Str == "true" {
+	if o.Annotation(name.Paused()) == "true" {
 		return s.print("%s is paused. Any failed handlers are tried again once the annotation %s is removed.\n", at, name.Paused())
 	}
 	return s.print("Asked for any failed handlers of %s to be tried again.\n", at)

@@ -37,8 +37,8 @@ func (p *pass) callDue(h *registry.Handler, next plan.Plan) (moved bool, err err
 		if err != nil {
 			return true, err
 		}
-		if writeFirst && !p.progress {
-			return true, p.commit(next.Ready())
+		if writeFirst && !p.progress || p.isHoldUnsaved(h) {
+			return true, p.commit(p.ready(next))
 		}
 	}
 	c, err := k.newCall(p.life, h, p.draft.View())
@@ -61,6 +61,11 @@ func (p *pass) callDue(h *registry.Handler, next plan.Plan) (moved bool, err err
 	}
 	p.invoke(c)
 	return true, nil
+}
+
+// isHoldUnsaved reports whether a crash in mid-call could lose that the handler is owed a last call.
+func (p *pass) isHoldUnsaved(h *registry.Handler) bool {
+	return h.Hold != nil && p.draft.Ledger.Record(h.Hold.ID).State == ledger.Owed && p.draft.Found().Ledger.Record(h.Hold.ID).State != ledger.Owed
 }
 
 // verify reads the object if the cached version could predate a stored success.
@@ -180,7 +185,7 @@ func (p *pass) checkpoint() (done bool, err error) {
 	if problem != nil {
 		return true, p.fail(problem)
 	}
-	return true, p.commit(next.Ready())
+	return true, p.commit(p.ready(next))
 }
 
 // close stores a call's edits, and only then notes its outcome.
@@ -310,7 +315,9 @@ func (p *pass) finishStep(ctx context.Context, c *call, id string, value []byte)
 func (p *pass) holdFinalizer(c *call) error {
 	return p.during(c, func() error {
 		cleanup := p.kind.Handler(registry.ChildCleanupID)
-		if p.draft.Base().Deleting || cleanup == nil {
+		// The clean-up waits for a hold, so it is still to come.
+		holds := c.handler.Hold != nil && p.draft.HasFinalizer() && p.draft.Ledger.Record(c.handler.Hold.ID).State == ledger.Owed
+		if p.draft.Base().Deleting && !holds || cleanup == nil {
 			return errDeleted
 		}
 		if p.draft.HasFinalizer() && p.draft.Found().Ledger.Record(cleanup.ID).State != ledger.Idle {

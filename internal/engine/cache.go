@@ -14,6 +14,7 @@ import (
 // Event takes in one event of the kind's main watch.
 func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.Object) {
 	if eventType == watch.Deleted {
+		k.noteOverlooked(o)
 		k.vanished(ctx, o)
 		return
 	}
@@ -36,6 +37,7 @@ func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.O
 	case changed && !l.visiting:
 		l.backlog = false
 		k.wake(l, priorityChange)
+		k.packSoon(l) // it may have a long wait
 	case announced:
 		k.wake(l, priorityWake)
 	default: // an echo, or a change that the pass under way will look for when it ends

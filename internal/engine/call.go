@@ -84,7 +84,7 @@ type store interface {
 }
 
 func (k *kind) newCall(l *life, h *registry.Handler, seen *object.Object) (*call, error) {
-	decoded, err := h.Codec.Decode(seen.JSON())
+	decoded, err := h.Codec.DecodeObject(seen)
 	c := &call{kind: k, life: l, handler: h, seen: seen}
 	c.request = registry.Call{Object: decoded, Attempt: 1, Started: k.engine.Now(), Client: k.engine.Client, Session: c}
 	return c, err
@@ -158,11 +158,9 @@ func (c *call) callFunction(ctx context.Context) (err error) {
 		c.kind.engine.follows.Drop(c.follower())
 	}
 	result, err := c.handler.Func(ctx, &c.request)
-	c.mu.Lock()
 	if err == nil {
-		err = c.misuse
+		err = c.misused()
 	}
-	c.mu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -170,9 +168,13 @@ func (c *call) callFunction(ctx context.Context) (err error) {
 		return err
 	}
 	if c.handler.Cause == registry.Sync {
-		return c.settleFamily(ctx)
+		err = c.settleFamily(ctx)
 	}
-	return nil
+	if err != nil || c.request.OnSuccess == nil {
+		return err
+	}
+	c.request.OnSuccess()
+	return c.misused()
 }
 
 // awaitReturn names a handler that goes on after its context has ended.
@@ -199,7 +201,7 @@ func (c *call) judge(ctx context.Context) {
 		c.outcome = plan.Outcome{Verdict: plan.Interrupted}
 		return
 	case c.err == nil:
-		c.outcome = plan.Outcome{Verdict: plan.Succeeded, Delay: c.resyncDelay()}
+		c.outcome = plan.Outcome{Verdict: plan.Succeeded, Delay: c.resyncDelay(), Finalized: c.request.Finalized}
 		return
 	case errors.Is(cause, context.DeadlineExceeded) && errors.Is(c.err, context.DeadlineExceeded):
 		c.err = fmt.Errorf("timed out after %v: %w", c.handler.Timeout, c.err)

@@ -81,7 +81,7 @@ type Engine struct {
 	queue atomic.Pointer[priorityqueue.PriorityQueue[item]]
 	// indexed is set once every index is complete.
 	indexed atomic.Bool
-	// backlogWrites bounds the requests made for the first listing's objects.
+	// backlogWrites bounds the requests made for the first listing's objects and for retries.
 	backlogWrites chan struct{}
 
 	// running ends when no new call may start, calls when those under way must

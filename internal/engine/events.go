@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/gopf-dev/gopf/internal/ledger"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -113,43 +112,4 @@ func (p *pass) prepareUnplanned(h *registry.Handler, o *object.Object) *call {
 		return nil
 	}
 	return c
-}
-
-// callLast makes the calls for an object that is gone: its remaining events, and
-// the delete handlers that keep no finalizer. Nothing can be stored any more.
-func (p *pass) callLast() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	k, last := p.kind, p.kind.newest(p.life)
-	p.draft, p.progress = nil, false
-	closeCall := func() {
-		if p.closing != nil {
-			p.closing.report()
-			p.closing = nil
-		}
-	}
-	closeCall()
-	stored := ledger.Find(last.Ledgers(k.engine.Name), last.UID).Ledger
-	if last.Annotation(k.engine.Name.Paused()) == "true" {
-		return
-	}
-	for len(p.events) > 0 && k.engine.running.Err() == nil {
-		p.callForEvent()
-		closeCall()
-	}
-	k.mu.Lock()
-	done, deleted := slices.Clone(p.life.rare().deleted), p.life.deleted
-	k.mu.Unlock()
-	for _, h := range k.Handlers {
-		if !h.NoFinalizer || !deleted || !k.selects(last) || slices.Contains(done, h) || k.engine.running.Err() != nil {
-			continue
-		}
-		if state := stored.Record(h.ID).State; state == ledger.Done || state == ledger.Failed {
-			continue
-		}
-		if c := p.prepareUnplanned(h, last); c != nil {
-			p.invoke(c)
-			closeCall()
-		}
-	}
 }

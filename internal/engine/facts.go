@@ -89,13 +89,13 @@ func (p *pass) makePlan() (plan.Plan, *problem) {
 func (p *pass) checkDecodes(next plan.Plan) *problem {
 	due := slices.ContainsFunc(next.Standings, func(s plan.Standing) bool { return s.Phase == plan.Due })
 	// If a call is next, its own decoding is the check.
-	if p.decodes || next.Finalizer != plan.Add && (due && !p.draft.LedgerUnsaved() || !due && !p.draft.Pending(next.Ready())) {
+	if p.decodes || next.Finalizer != plan.Add && (due && !p.draft.LedgerUnsaved() || !due && !p.draft.Pending(p.ready(next))) {
 		return nil
 	}
 	var checked []*registry.Codec
 	for i, s := range next.Standings {
 		if codec := s.Handler.Codec; (p.facts.Matches[i] || s.Phase == plan.Due) && !slices.Contains(checked, codec) {
-			if _, err := codec.Decode(p.draft.View().JSON()); err != nil {
+			if _, err := codec.DecodeObject(p.draft.View()); err != nil {
 				return &problem{"BadObject", err}
 			}
 			checked = append(checked, codec)

@@ -29,6 +29,7 @@ type kind struct {
 	engine  *Engine
 	log     logr.Logger
 	parser  object.Parser
+	packer  object.Packer
 	metrics metrics.Kind
 	writer  *writer.Writer
 	watcher *watcher.Watcher
@@ -49,6 +50,8 @@ type kind struct {
 	active   bool
 	running  map[*call]struct{}
 	problems map[*life]error
+	// unpacked names the objects that are next for the packer.
+	unpacked []types.NamespacedName
 }
 
 func newKind(e *Engine, registered *registry.Kind) *kind {
@@ -62,7 +65,7 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 	for _, index := range k.Indexes {
 		index.Reset()
 	}
-	options := watcher.Options{Cluster: e.cluster, Parser: k.parser, Scope: e.Scope, Log: k.log, Sink: k, Listed: k.listed}
+	options := watcher.Options{Cluster: e.cluster, Parser: k.parser, Shrink: k.shrinkListed, Scope: e.Scope, Log: k.log, Sink: k, Listed: k.listed}
 	if k.Selector != nil {
 		strays := options
 		strays.Selector, strays.Sink, strays.Listed = e.Name.Held(), straySink{k}, nil

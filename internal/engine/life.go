@@ -34,6 +34,8 @@ type life struct {
 	missing bool
 	// ended is set once the object is out of sight, and deleted if that is why.
 	ended, deleted bool
+	// overlooked is set if the server deleted the object in spite of our finalizer.
+	overlooked bool
 	// settled is set by a pass that left nothing to do, unless it was stirred meanwhile.
 	settled, stirred bool
 	visiting         bool
@@ -89,7 +91,7 @@ func (l *life) interrupt() {
 	if c := l.calling; c != nil {
 		h := c.handler
 		goesOn := h.Cause&(registry.Event|registry.Delete) != 0 || h.WhileDeleting && c.seen.Deleting && !over
-		if !goesOn || over && h.HoldsFinalizer() {
+		if !goesOn || over && h.HoldsFinalizer() && !l.overlooked {
 			c.cancel(errDeleted)
 		}
 	}

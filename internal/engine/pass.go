@@ -50,9 +50,10 @@ type pass struct {
 	slow                 *time.Timer
 	slowSince            time.Time
 
-	// began is the cached version when the pass began or was taken up again.
-	began              *object.Object
-	backlog, inherited bool
+	// began is the cached version when the pass began or was taken up again,
+	// and packed the form that it was in.
+	began, packed    *object.Object
+	paced, inherited bool
 	// byEvent is set while an event handler's edits are not all written.
 	byEvent bool
 
@@ -174,7 +175,7 @@ func (p *pass) step() (done bool, err error) {
 
 // mend stores the progress that an earlier write failed to.
 func (p *pass) mend(next plan.Plan, held bool) error {
-	err := p.commit(next.Ready())
+	err := p.commit(p.ready(next))
 	// A write that keeps failing must not keep the delete handlers from running.
 	if err == nil || p.facts.Deleting && !held && isLasting(err) {
 		p.mustCommit, err = false, nil
@@ -212,7 +213,7 @@ func (p *pass) follow(next plan.Plan) (done bool, err error) {
 			return false, err
 		}
 	}
-	p.kind.count(p.life, gaugesOf(p.kind, next, p.facts.Deleting && p.facts.HasFinalizer))
+	p.kind.count(p.life, gaugesOf(p.kind, next, planned, p.facts.HasFinalizer))
 	p.wake, p.settled = next.Wake(), !slices.ContainsFunc(next.Standings, isUnderway)
 	// Filters may read what the write has added to the status, and its echo wakes nothing.
 	if again || p.kind.readsStatus && p.draft.Base() != planned {
@@ -254,8 +255,8 @@ func (p *pass) addFinalizer() error {
 func (p *pass) release(next plan.Plan) (done bool, err error) {
 	ctx := p.kind.engine.writes
 	// An object that is about to go needs no record of why.
-	if !p.facts.Deleting || p.draft.HasOtherFinalizers() && p.draft.Pending(next.Ready()) && p.isWorthRecording(next) {
-		if err := p.commit(next.Ready()); err != nil && (!p.facts.Deleting || !isLasting(err)) {
+	if !p.facts.Deleting || p.draft.HasOtherFinalizers() && p.draft.Pending(p.ready(next)) && p.isWorthRecording(next) {
+		if err := p.commit(p.ready(next)); err != nil && (!p.facts.Deleting || !isLasting(err)) {
 			return false, err
 		}
 	}
@@ -264,7 +265,7 @@ func (p *pass) release(next plan.Plan) (done bool, err error) {
 		err := p.draft.SetFinalizer(ctx, false, nil)
 		resume()
 		if err != nil && isLasting(err) {
-			_ = p.commit(next.Ready()) // so that a restart repeats nothing; err is what matters
+			_ = p.commit(p.ready(next)) // so that a restart repeats nothing; err is what matters
 		}
 		if err != nil || !p.facts.Deleting {
 			return false, err
@@ -291,7 +292,7 @@ func (p *pass) isWorthRecording(next plan.Plan) bool {
 }
 
 func (p *pass) commit(ready metav1.Condition) error {
-	if p.backlog && p.draft.Pending(ready) {
+	if p.paced && p.draft.Pending(ready) {
 		defer p.pace()()
 	}
 	if err := p.draft.Commit(p.kind.engine.writes, ready); err != nil {
@@ -301,9 +302,9 @@ func (p *pass) commit(ready metav1.Condition) error {
 	return nil
 }
 
-// pace waits for the backlog's turn at the server, and returns the func that ends it.
+// pace waits for a paced pass's turn at the server, and returns the func that ends it.
 func (p *pass) pace() (resume func()) {
-	if !p.backlog {
+	if !p.paced {
 		return func() {}
 	}
 	turns := p.kind.engine.backlogWrites

@@ -135,7 +135,7 @@ func (c *call) report() {
 // gauge is a metric that an object adds one to.
 type gauge = prometheus.Gauge
 
-func gaugesOf(k *kind, next plan.Plan, held bool) (gauges []gauge) {
+func gaugesOf(k *kind, next plan.Plan, o *object.Object, held bool) (gauges []gauge) {
 	for _, s := range next.Standings {
 		switch {
 		case s.Phase == plan.Resting:
@@ -145,7 +145,7 @@ func gaugesOf(k *kind, next plan.Plan, held bool) (gauges []gauge) {
 		default:
 			continue
 		}
-		if held && s.Handler.HoldsFinalizer() && s.Unfinished() && !slices.Contains(gauges, k.metrics.StuckDeleting) {
+		if o.Deleting && s.Handler.DelaysDeletion(held, o) && s.Unfinished() && !slices.Contains(gauges, k.metrics.StuckDeleting) {
 			gauges = append(gauges, k.metrics.StuckDeleting)
 		}
 	}

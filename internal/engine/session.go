@@ -31,6 +31,12 @@ func (c *call) noteMisuse(err error) {
 	}
 }
 
+func (c *call) misused() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.misuse
+}
+
 func (c *call) Edit(visible any, change func(decoded any)) {
 	c.editMu.Lock()
 	defer c.editMu.Unlock()
@@ -160,9 +166,7 @@ func (c *call) generation(draft *writer.Draft) int64 {
 }
 
 func (c *call) Save(ctx context.Context) error {
-	c.mu.Lock()
-	err := c.misuse
-	c.mu.Unlock()
+	err := c.misused()
 	if err == nil {
 		err = c.store.save(ctx, c)
 	}

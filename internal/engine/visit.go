@@ -44,9 +44,13 @@ func (k *kind) beginPass(l *life) *pass {
 	if p == nil {
 		p = &pass{kind: k, life: l}
 	}
+	// Retries wait their turn like the backlog, or many of them would crowd out a fresh edit.
+	p.paced = l.backlog || !l.stirred && len(l.counted) > 0
 	l.visiting, l.stirred = true, false
 	p.called, p.wake, p.settled, p.problem, p.mustCommit = nil, time.Time{}, false, nil, p.progress
-	p.backlog, p.inherited, p.began = l.backlog, l.inherited, l.object
+	p.packed = l.object
+	l.exchange(l.object.Unpacked())
+	p.inherited, p.began = l.inherited, l.object
 	for _, e := range k.takeEvents(l) {
 		p.events = withEvent(p.events, e)
 	}
@@ -92,6 +96,9 @@ func (k *kind) endPass(p *pass, err error) time.Time {
 	// Out of the selector and released, or gone: no watch will speak of it again.
 	if !l.ended && !l.selected && unsaved == nil && (l.missing || !k.selects(l.object) && l.object.Label(k.engine.Name.Held()) == "") {
 		k.drop(l)
+	}
+	if unsaved == nil && !l.ended && !l.missing {
+		k.shelve(p)
 	}
 	return p.wake
 }

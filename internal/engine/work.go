@@ -91,7 +91,10 @@ func (e *Engine) Work(ctx, lease context.Context) error {
 		case <-stage():
 		}
 	}
-	return fmt.Errorf("stopped while handlers were still running, because they ignore their context: %v", e.runningCalls())
+	if calls := e.runningCalls(); len(calls) > 0 {
+		return fmt.Errorf("stopped while handlers were still running, because they ignore their context: %v", calls)
+	}
+	return errors.New("stopped before the API server had stored every outcome, so some handlers will be called again: allow a longer grace period")
 }
 
 // after is closed when d has passed or ctx has ended.

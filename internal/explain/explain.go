@@ -155,8 +155,8 @@ func (e *explanation) describeDeletion(planned bool) {
 			e.line("Finalizer", "%s", ours)
 		}
 		for _, name := range finalizer.Without(e.object.Finalizers(), ours) {
-			if h := e.kind.ManagerOf(name); h != nil {
-				e.line("Finalizer", "%s, of the handler %s", name, h.ID)
+			if h := e.kind.ReplacerOf(name); h != nil {
+				e.line("Finalizer", "%s, which the handler %s replaces", name, h.ID)
 			}
 		}
 		if e.plan.Ledger != nil && e.plan.Ledger.Leaving {
@@ -180,7 +180,7 @@ func (e *explanation) describeDeletion(planned bool) {
 		e.line("Held by", "%s, which no handler needs any more: a running operator removes it", ours)
 	}
 	for _, other := range finalizer.Without(e.object.Finalizers(), ours) {
-		if h := e.kind.ManagerOf(other); h != nil {
+		if h := e.kind.ReplacerOf(other); h != nil {
 			e.line("Held by", "%s, until the handler %s removes it or the object is released", other, h.ID)
 		} else {
 			e.line("Held by", "%s, which is not this operator's", e.safe(other))

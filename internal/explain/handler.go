@@ -39,6 +39,8 @@ func (e *explanation) stand(s plan.Standing) (state, details string) {
 		return string(s.Phase), "owed when the object is deleted"
 	case s.Phase == plan.Dormant:
 		return string(s.Phase), "the object is not being deleted"
+	case s.Phase == plan.Blocked && s.Handler.HoldFor != nil:
+		return string(s.Phase), "until " + s.Why + " says that the object is finalized"
 	case s.Phase == plan.Blocked:
 		return string(s.Phase), "until " + s.Why + " succeeds"
 	case s.Record.State == ledger.Waiting:

@@ -36,6 +36,8 @@ type Call struct {
 	// declared is nil until Declare is called.
 	declared   []*unstructured.Unstructured
 	unreadable []error
+	// kept holds the declared children that are not to be updated.
+	kept map[*unstructured.Unstructured]bool
 	// claimed holds the kinds whose adoption by selector is done.
 	claimed []*registry.Child
 }

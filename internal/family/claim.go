@@ -77,6 +77,11 @@ func (c *Call) adoptionSelector(rules *registry.Child) (selector labels.Selector
 // adopt ties an object to the parent and, unless declaredBy is empty, to a sync
 // handler. It changes nothing else.
 func (c *Call) adopt(ctx context.Context, resource *kube.Resource, m *member, declaredBy string) (*member, error) {
+	return c.adoptWith(ctx, resource, m, declaredBy, jsondoc.Doc{})
+}
+
+// adoptWith is adopt, with a patch to other metadata in the same write.
+func (c *Call) adoptWith(ctx context.Context, resource *kube.Resource, m *member, declaredBy string, metadata jsondoc.Doc) (*member, error) {
 	marks := c.families.marks
 	annotations := jsondoc.Doc{marks.declaredBy: nil}
 	if declaredBy != "" {
@@ -85,7 +90,7 @@ func (c *Call) adopt(ctx context.Context, resource *kube.Resource, m *member, de
 	if m.parent != c.parent.Object.UID {
 		annotations[marks.applied] = nil
 	}
-	metadata := jsondoc.Doc{"labels": jsondoc.Doc{marks.parent: string(c.parent.Object.UID)}, "annotations": annotations}
+	metadata["labels"], metadata["annotations"] = jsondoc.Doc{marks.parent: string(c.parent.Object.UID)}, annotations
 	if c.isDistant(m.Namespace) {
 		if err := c.prepareDistant(resource, m.Key()); err != nil {
 			return nil, err
@@ -137,29 +142,6 @@ func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
 		}
 	}
 	c.claimed = append(c.claimed, rules)
-	return nil
-}
-
-// inherit marks as the handler's the children that an earlier operator made.
-func (c *Call) inherit(ctx context.Context, rules *registry.Child) error {
-	if rules.Inherit == nil {
-		return nil
-	}
-	for _, m := range c.families.children[rules].childrenOf(c.parent.Object.UID) {
-		if m.controller == "" || c.isTied(m) {
-			continue
-		}
-		accepted, err := rules.Inherit(m.JSON())
-		if accepted {
-			var resource *kube.Resource
-			if resource, err = c.families.resource(ctx, rules.GVK); err == nil {
-				_, err = c.adopt(ctx, resource, m, c.parent.Handler.ID)
-			}
-		}
-		if err != nil {
-			return awaitNews(err, rules, m)
-		}
-	}
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (c *Call) listBeside(ctx context.Context, all []*wanted) (map[types.Namespa
 func (c *Call) nextToRoll(all []*wanted, children map[types.NamespacedName]*member) (*wanted, error) {
 	outdated := func(w *wanted) bool {
 		m := children[w.key]
-		return m != nil && !m.Deleting && c.isTied(m) && c.isOutdated(w, m)
+		return m != nil && !w.kept && !m.Deleting && c.isTied(m) && c.isOutdated(w, m)
 	}
 	first := slices.IndexFunc(all, outdated)
 	if first < 0 {

@@ -19,20 +19,25 @@ import (
 const untilPoked = time.Hour
 
 // Declare is handler.Request.Declare.
-func (c *Call) Declare(children []client.Object) error {
+func (c *Call) Declare(children []client.Object) error { return c.declare("Declare", children, false) }
+
+// Keep is handler.Request.Keep.
+func (c *Call) Keep(children []client.Object) error { return c.declare("Keep", children, true) }
+
+func (c *Call) declare(method string, children []client.Object, keep bool) error {
 	if c.follower == nil {
-		return c.errNotSync("Declare")
+		return c.errNotSync(method)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.declared == nil {
-		c.declared = []*unstructured.Unstructured{}
+		c.declared, c.kept = []*unstructured.Unstructured{}, map[*unstructured.Unstructured]bool{}
 	}
 	for _, child := range children {
 		if m, err := manifest.From(child, c.families.options.Client.Scheme()); err != nil {
 			c.unreadable = append(c.unreadable, err)
 		} else {
-			c.declared = append(c.declared, m)
+			c.declared, c.kept[m] = append(c.declared, m), keep
 		}
 	}
 	return nil
@@ -128,6 +133,7 @@ func (c *Call) wantAll(ctx context.Context, declared []*unstructured.Unstructure
 			return nil, fmt.Errorf("%s does not match the selector %q, so it would be released at once: give it those labels", w.ref, selectors[w.rules])
 		}
 		w.mark("annotations", c.families.marks.declaredBy, c.parent.Handler.ID)
+		w.kept = c.kept[m]
 		seen[w.ref], all = true, append(all, w)
 	}
 	for _, rules := range c.parent.Handler.Children {

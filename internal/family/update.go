@@ -36,7 +36,7 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 		_, err = c.apply(ctx, w, nil)
 		return err
 	}
-	if err := c.checkDeclarer(w, m); err != nil {
+	if handedOver, err := c.checkDeclarer(w, m); handedOver || err != nil {
 		return err
 	}
 	outdated, err := c.needsUpdate(ctx, w, m)
@@ -45,7 +45,7 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 	case m.Deleting:
 		return c.awaitDeletion(w, m)
 	case c.isMet(w, m):
-	case w.rules.Strategy == registry.OnDelete, outdated && w.rules.Rolling:
+	case w.kept, w.rules.Strategy == registry.OnDelete, outdated && w.rules.Rolling:
 		if !c.isTied(m) || !c.isDeclarer(m) || c.namesOtherVersion(m) {
 			_, err = c.adopt(ctx, w.resource, m, c.parent.Handler.ID)
 		}
@@ -75,8 +75,41 @@ func (c *Call) isNeverApplied(m *member) bool {
 // needsUpdate is isOutdated, but has the server confirm that of an adopted child: its
 // values may only be spelled another way, like 500m for 0.5.
 func (c *Call) needsUpdate(ctx context.Context, w *wanted, m *member) (bool, error) {
-	outdated := c.isOutdated(w, m)
-	if !outdated || !c.isNeverApplied(m) || m.Deleting || w.rules.Strategy != registry.Recreate && !w.rules.Rolling {
+	if w.kept || m.Deleting || w.rules.Strategy != registry.Recreate && !w.rules.Rolling {
+		return c.isOutdated(w, m), nil
+	}
+	return c.confirmOutdated(ctx, w, m)
+}
+
+// UpToDate is handler.Request.UpToDate.
+func (c *Call) UpToDate(ctx context.Context, child client.Object) (bool, error) {
+	if c.follower == nil {
+		return false, c.errNotSync("UpToDate")
+	}
+	w, err := c.wantObject(ctx, child)
+	if err == nil {
+		_, err = c.rulesFor(w.resource.Kind)
+	}
+	if err == nil {
+		err = c.claimMatching(ctx, w.rules)
+	}
+	if err != nil {
+		return false, err
+	}
+	c.looked.Store(true)
+	m := c.families.children[w.rules].get(nil, w.key)
+	if m == nil || m.Deleting || !c.isTied(m) {
+		return false, nil
+	}
+	outdated, err := c.confirmOutdated(ctx, w, m)
+	if err != nil {
+		return false, awaitNews(err, w.rules, m)
+	}
+	return !outdated, nil
+}
+
+func (c *Call) confirmOutdated(ctx context.Context, w *wanted, m *member) (bool, error) {
+	if outdated := c.isOutdated(w, m); !outdated || !c.isNeverApplied(m) {
 		return outdated, nil
 	}
 	reply, guard := stub(w.resource, w.key), jsondoc.Doc{"resourceVersion": m.ResourceVersion, "uid": string(m.UID)}
@@ -94,17 +127,22 @@ func (c *Call) needsUpdate(ctx context.Context, w *wanted, m *member) (bool, err
 	return inMetadata || !jsondoc.Equal(stored, reply.Object), nil
 }
 
-// checkDeclarer refuses a child that another handler is still in charge of.
-func (c *Call) checkDeclarer(w *wanted, m *member) error {
+// checkDeclarer refuses a child that another handler is still in charge of. A
+// handler that is only finalizing hands it over instead.
+func (c *Call) checkDeclarer(w *wanted, m *member) (handedOver bool, err error) {
 	other := c.parent.Kind.Handler(c.declarer(m))
 	if other == nil || other == c.parent.Handler || other.Cause != registry.Sync || other.Child(w.kind) == nil {
-		return nil
+		return false, nil
 	}
-	matches, err := other.Filter.Matches(c.parent.Object, other.Codec)
-	if matches {
-		return fmt.Errorf("%s is declared by the handler %q too: declare it in one", w.ref, other.ID)
+	if matches, err := other.Filter.Matches(c.parent.Object, other.Codec); !matches {
+		return false, err
 	}
-	return err
+	if h := c.parent.Handler; h.Hold != nil {
+		if matches, err := h.Filter.Matches(c.parent.Object, h.Codec); !matches {
+			return true, err
+		}
+	}
+	return false, fmt.Errorf("%s is declared by the handler %q too: declare it in one", w.ref, other.ID)
 }
 
 // update applies the kind's strategy to an outdated child.

@@ -31,6 +31,8 @@ type wanted struct {
 	digest string
 	// distant is set if no owner reference can tie the child to its parent.
 	distant bool
+	// kept is set if an existing child is to be left as it is.
+	kept bool
 }
 
 // want places a manifest, which it takes over, and ties it to the parent.

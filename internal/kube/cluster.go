@@ -3,11 +3,12 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
-	"path"
 	"strings"
 	"sync"
 	"time"
@@ -64,6 +65,19 @@ func do(ctx context.Context, request *rest.Request) ([]byte, error) {
 	return result.Raw()
 }
 
+// receive is do for a reply that goes into a buffer that is used again.
+func receive(ctx context.Context, request *rest.Request, reply *bytes.Buffer) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return err
+	}
+	reply.Reset()
+	_, err = reply.ReadFrom(body)
+	return errors.Join(err, body.Close())
+}
+
 // NotServedError says that the cluster has no such kind.
 type NotServedError struct{ Kind schema.GroupVersionKind }
 
@@ -99,9 +113,9 @@ func (c *Cluster) Discover(ctx context.Context, kind schema.GroupVersionKind) (*
 
 func groupPath(kind schema.GroupVersionKind) string {
 	if kind.Group == "" {
-		return path.Join("/api", kind.Version)
+		return "/api/" + kind.Version
 	}
-	return path.Join("/apis", kind.Group, kind.Version)
+	return "/apis/" + kind.Group + "/" + kind.Version
 }
 
 // Not client-go's own scheme, to which programs add their custom kinds.

@@ -1,17 +1,21 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/gopf-dev/gopf/internal/object"
 )
 
 // Resource is a kind as the cluster serves it.
@@ -60,18 +64,30 @@ type Patch struct {
 	DryRun      bool
 }
 
+var replies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Patch sends a patch and returns the object as it then is.
-func (r *Resource) Patch(ctx context.Context, patch Patch) (string, error) {
-	request := r.at(r.cluster.rest.Patch(types.MergePatchType), patch.Key.Namespace).Name(patch.Key.Name).
-		Param("fieldManager", r.cluster.fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body([]byte(patch.Body))
-	if patch.Subresource != "" {
-		request.SubResource(patch.Subresource)
+func (r *Resource) Patch(ctx context.Context, patch Patch, parser object.Parser) (*object.Object, error) {
+	if problems := append(rest.IsValidPathSegmentName(patch.Key.Namespace), rest.IsValidPathSegmentName(patch.Key.Name)...); len(problems) > 0 {
+		return nil, fmt.Errorf("%q is not the name of an object: %s", patch.Key, problems[0])
 	}
+	// In one piece, since a request joins and cleans its pieces anew each time it needs its URL.
+	path := groupPath(r.Kind)
+	if r.Namespaced {
+		path += "/namespaces/" + patch.Key.Namespace
+	}
+	path = strings.TrimSuffix(path+"/"+r.Plural+"/"+patch.Key.Name+"/"+patch.Subresource, "/")
+	request := r.cluster.rest.Patch(types.MergePatchType).AbsPath(path).
+		Param("fieldManager", r.cluster.fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body([]byte(patch.Body))
 	if patch.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}
-	body, err := do(ctx, request)
-	return string(body), r.explain(err, "patch", patch.Subresource, patch.Key.Namespace)
+	reply := replies.Get().(*bytes.Buffer)
+	defer replies.Put(reply)
+	if err := receive(ctx, request, reply); err != nil {
+		return nil, r.explain(err, "patch", patch.Subresource, patch.Key.Namespace)
+	}
+	return parser.ParseBytes(reply.Bytes())
 }
 
 func (r *Resource) collection(namespace string, options metav1.ListOptions) *rest.Request {
@@ -82,6 +98,12 @@ func (r *Resource) collection(namespace string, options metav1.ListOptions) *res
 func (r *Resource) List(ctx context.Context, namespace string, options metav1.ListOptions) (string, error) {
 	body, err := do(ctx, r.collection(namespace, options))
 	return string(body), r.explain(err, "list", "", namespace)
+}
+
+// ListInto is List for a long listing, which reuses its buffers and spares the
+// server the work of compressing it.
+func (r *Resource) ListInto(ctx context.Context, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
+	return r.explain(receive(ctx, r.collection(namespace, options).SetHeader("Accept-Encoding", "identity"), page), "list", "", namespace)
 }
 
 // Watch opens a stream of events, one to a line.

@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"compress/flate"
 	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"hash/maphash"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,7 +105,7 @@ func Envelope(version int, content string) string {
 }
 
 func checksum(name, content string) string {
-	return fmt.Sprintf("%08x", crc32.Update(crc32.ChecksumIEEE([]byte(name)), crc32.IEEETable, []byte(content)))
+	return hex.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(append([]byte(name), content...))))
 }
 
 // Decode reads a stored ledger. Its errors wrap ErrNewer or ErrDamaged.
@@ -141,8 +145,8 @@ func decodeContent(content string) (*Ledger, error) {
 		}
 	}
 	lines := strings.Split(body, "\n")
-	var head header
-	if json.Unmarshal([]byte(lines[0]), &head) != nil {
+	head, err := decodeHeader(lines[0])
+	if err != nil {
 		return nil, errors.New("its header is not valid")
 	}
 	resolve := func(b *baseline) snapshot.State {
@@ -164,6 +168,31 @@ func decodeContent(content string) (*Ledger, error) {
 		l.Put(stored.Record)
 	}
 	return l, err
+}
+
+type decodedHeader struct {
+	header
+	text string
+}
+
+// recentHeaders spares most decoding, since settled objects have few different headers among them.
+var (
+	recentHeaders [64]atomic.Pointer[decodedHeader]
+	headerSeed    = maphash.MakeSeed()
+)
+
+// decodeHeader returns a header that must not be changed.
+func decodeHeader(text string) (*header, error) {
+	slot := &recentHeaders[maphash.String(headerSeed, text)%uint64(len(recentHeaders))]
+	if recent := slot.Load(); recent != nil && recent.text == text {
+		return &recent.header, nil
+	}
+	decoded := &decodedHeader{text: strings.Clone(text)}
+	err := json.Unmarshal([]byte(text), &decoded.header)
+	if err == nil && len(text) <= compressAbove {
+		slot.Store(decoded)
+	}
+	return &decoded.header, err
 }
 
 // A flate.Writer takes about a megabyte to make.

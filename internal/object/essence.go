@@ -3,8 +3,6 @@ package object
 import (
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/names"
 )
@@ -12,25 +10,27 @@ import (
 // Essence is the JSON of what people ask for: everything but apiVersion, kind,
 // metadata and status, plus the labels and annotations that no machine keeps.
 func (o *Object) Essence() string {
-	var body, metadata members
-	body.Grow(len(o.text) - int(o.metadata.end-o.metadata.start) - int(o.status.end-o.status.start) + 64)
-	o.section(o.metadata).ForEach(func(key, value gjson.Result) bool {
-		if key.Str == "labels" || key.Str == "annotations" {
-			metadata.add(key.Raw, keptByPeople(value))
+	o = o.Unpacked()
+	size := len(o.text) - int(o.metadata.end-o.metadata.start) - int(o.status.end-o.status.start)
+	return view(o.appendEssence(make([]byte, 0, size)))
+}
+
+func (o *Object) appendEssence(to []byte) []byte {
+	to = append(to, '{')
+	to = appendUnlessEmpty(to, `"metadata"`, func(to []byte) []byte {
+		for section := range entries(o.text, o.metadata) {
+			if section.name == "labels" || section.name == "annotations" {
+				to = appendUnlessEmpty(to, section.key.in(o.text), func(to []byte) []byte { return o.appendKeptByPeople(to, section.value) })
+			}
 		}
-		return true
+		return to
 	})
-	body.add(`"metadata"`, metadata.close())
-	gjson.Parse(o.text).ForEach(func(key, value gjson.Result) bool {
-		if !outsideEssence(key.Str) {
-			body.add(key.Raw, value.Raw)
+	for e := range entries(o.text, o.whole(), o.metadata, o.status) {
+		if !outsideEssence(e.name) {
+			to = append(appendKey(to, e.key.in(o.text)), e.value.in(o.text)...)
 		}
-		return true
-	})
-	if body.Len() == 0 {
-		return "{}"
 	}
-	return body.close()
+	return append(to, '}')
 }
 
 // InEssence reports whether the value at a path is part of the essence.
@@ -48,17 +48,13 @@ func outsideEssence(topLevelKey string) bool {
 	return topLevelKey == "apiVersion" || topLevelKey == "kind" || topLevelKey == "metadata" || topLevelKey == "status"
 }
 
-func keptByPeople(all gjson.Result) string {
-	var kept members
-	if all.IsObject() {
-		all.ForEach(func(key, value gjson.Result) bool {
-			if !keptByMachine(key.Str) && !isKopfProgress(all, key.Str, value.Str) {
-				kept.add(key.Raw, value.Raw)
-			}
-			return true
-		})
+func (o *Object) appendKeptByPeople(to []byte, all span) []byte {
+	for e := range entries(o.text, all) {
+		if !keptByMachine(e.name) && !o.isKopfProgress(all, e) {
+			to = append(appendKey(to, e.key.in(o.text)), e.value.in(o.text)...)
+		}
 	}
-	return kept.close()
+	return to
 }
 
 func keptByMachine(key string) bool {
@@ -75,34 +71,27 @@ func keptByMachine(key string) bool {
 
 // isKopfProgress spots a handler's record under a Kopf operator's own prefix,
 // where people may keep annotations too.
-func isKopfProgress(annotations gjson.Result, key, value string) bool {
-	if !strings.HasPrefix(value, `{"started":`) {
+func (o *Object) isKopfProgress(annotations span, e entry) bool {
+	if !strings.HasPrefix(e.value.in(o.text), `"{\"started\":`) {
 		return false
 	}
-	prefix, _, _ := strings.Cut(key, "/")
-	return strings.HasPrefix(prefix, "kopf.") || member(annotations, prefix+"/kopf-managed").Exists()
+	prefix, _, _ := strings.Cut(e.name, "/")
+	return strings.HasPrefix(prefix, "kopf.") || member(o.text, annotations, prefix+"/kopf-managed").end != 0
 }
 
-// members builds a JSON object from raw keys and values, leaving out empty text.
-type members struct{ strings.Builder }
-
-func (m *members) add(key, value string) {
-	if value == "" {
-		return
+// appendKey starts a member of the JSON object that is open at the end of to.
+func appendKey(to []byte, key string) []byte {
+	if to[len(to)-1] != '{' {
+		to = append(to, ',')
 	}
-	if m.Len() == 0 {
-		m.WriteByte('{')
-	} else {
-		m.WriteByte(',')
-	}
-	m.WriteString(key)
-	m.WriteByte(':')
-	m.WriteString(value)
+	return append(append(to, key...), ':')
 }
 
-func (m *members) close() string {
-	if m.Len() > 0 {
-		m.WriteByte('}')
+// appendUnlessEmpty adds a member that is an object, if fill puts anything in it.
+func appendUnlessEmpty(to []byte, key string, fill func([]byte) []byte) []byte {
+	filled := fill(append(appendKey(to, key), '{'))
+	if filled[len(filled)-1] == '{' {
+		return filled[:len(to)]
 	}
-	return m.String()
+	return append(filled, '}')
 }

@@ -2,8 +2,7 @@ package object
 
 import (
 	"strings"
-
-	"github.com/tidwall/gjson"
+	"sync"
 
 	"github.com/gopf-dev/gopf/internal/names"
 )
@@ -12,11 +11,14 @@ import (
 // other character that needs it.
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
+var essenceBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Ledgers is the text found in the two places where a ledger can be.
 type Ledgers struct{ Status, Annotation string }
 
 // Ledgers reads the ledgers of the operator that the object was parsed for.
 func (o *Object) Ledgers(operator names.Operator) Ledgers {
+	o = o.Unpacked()
 	inStatus, inAnnotation := o.findLedgers(operator)
 	return Ledgers{Status: o.unfolded(inStatus), Annotation: o.unfolded(inAnnotation)}
 }
@@ -26,52 +28,64 @@ func (o *Object) HasLedger(operator names.Operator) bool {
 	if o.fold != 0 {
 		return true
 	}
-	inStatus, inAnnotation := o.findLedgers(operator)
-	return inStatus.Exists() || inAnnotation.Exists()
+	inStatus, inAnnotation := o.Unpacked().findLedgers(operator)
+	return inStatus.end != 0 || inAnnotation.end != 0
 }
 
-func (o *Object) findLedgers(operator names.Operator) (inStatus, inAnnotation gjson.Result) {
+func (o *Object) findLedgers(operator names.Operator) (inStatus, inAnnotation span) {
 	return o.find("status", names.StatusField, string(operator)), o.find("metadata", "annotations", operator.Ledger())
 }
 
-func (o *Object) unfolded(value gjson.Result) string {
-	switch {
-	case value.Type != gjson.String:
-		return value.Raw
-	case o.fold != 0 && o.fold == spanOf(value).end-1:
-		return value.Str + o.Essence()
+func (o *Object) unfolded(value span) string {
+	switch raw := value.in(o.text); {
+	case !strings.HasPrefix(raw, `"`):
+		return raw
+	case o.fold != 0 && o.fold == value.end-1:
+		return view(o.appendEssence(append(make([]byte, 0, len(o.text)), unquote(raw)...)))
+	default:
+		return unquote(raw)
 	}
-	return value.Str
 }
 
-func (o *Object) folded(operator names.Operator) *Object {
-	ledger, inAnnotation := o.findLedgers(operator)
-	if !ledger.Exists() {
-		ledger = inAnnotation
+// copyOfEssence finds the last line of the ledger, if that is the object's essence.
+func (o *Object) copyOfEssence(operator names.Operator, annotations span) span {
+	ledger := o.find("status", names.StatusField, string(operator))
+	if ledger.end == 0 && annotations.end != 0 {
+		ledger = member(o.text, annotations, operator.Ledger())
 	}
-	if ledger.Type != gjson.String || !strings.HasSuffix(ledger.Str, "}") {
-		return o
+	rest, found := strings.CutSuffix(ledger.in(o.text), `"`)
+	if !found || !strings.HasSuffix(rest, "}") {
+		return span{}
 	}
-	copyOfEssence := escaper.Replace(o.Essence())
-	if !strings.HasSuffix(ledger.Raw, `\n`+copyOfEssence+`"`) {
-		return o
+	scratch := essenceBuffers.Get().(*[]byte)
+	defer essenceBuffers.Put(scratch)
+	essence := o.appendEssence((*scratch)[:0])
+	*scratch = essence
+	at := len(rest)
+	for i := len(essence) - 1; i >= 0; i-- {
+		if at--; at < 1 || rest[at] != essence[i] {
+			return span{}
+		}
+		if essence[i] == '"' || essence[i] == '\\' {
+			if at--; rest[at] != '\\' {
+				return span{}
+			}
+		}
 	}
-	end := int(spanOf(ledger).end) - 1
-	start := end - len(copyOfEssence)
-	short := index(o.text[:start] + o.text[end:])
-	short.fold = int32(start)
-	return short
+	if !strings.HasSuffix(rest[:at], `\n`) {
+		return span{}
+	}
+	return span{ledger.start + int32(at), ledger.end - 1}
 }
 
 // AnnotationBytes is what the annotations other than the named one count against
 // the API server's limit.
-func (o *Object) AnnotationBytes(except string) int {
-	total := 0
-	o.find("metadata", "annotations").ForEach(func(key, value gjson.Result) bool {
-		if key.Str != except {
-			total += len(key.Str) + len(value.Str)
+func (o *Object) AnnotationBytes(except string) (total int) {
+	o = o.Unpacked()
+	for e := range entries(o.text, o.find("metadata", "annotations")) {
+		if e.name != except {
+			total += len(e.name) + len(unquote(e.value.in(o.text)))
 		}
-		return true
-	})
+	}
 	return total
 }

@@ -3,11 +3,10 @@
 package object
 
 import (
-	"errors"
 	"strings"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/tidwall/gjson"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
@@ -31,165 +30,71 @@ type Object struct {
 	fold     int32
 	metadata span
 	status   span
-	text     string
+	// text is compressed if there is a dictionary.
+	text       string
+	dictionary *s2.Dict
 }
 
-type span struct{ start, end int32 }
-
-func spanOf(value gjson.Result) span {
-	return span{int32(value.Index), int32(value.Index + len(value.Raw))}
-}
-
-// Parser turns the API server's JSON into Objects of one kind.
-type Parser struct {
-	Operator names.Operator
-	Kind     schema.GroupVersionKind
-	// KeepManagedFields leaves metadata.managedFields in the text.
-	KeepManagedFields bool
-}
-
-// Parse reads one object. The result shares no memory with text.
-func (p Parser) Parse(text string) (*Object, error) {
-	var metadata gjson.Result
-	typed := false
-	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "metadata":
-			metadata = value
-		case "kind":
-			typed = true
-		}
-		return !typed || !metadata.Exists()
-	})
-	if !metadata.IsObject() {
-		return nil, errors.New("the API server sent something that is not a Kubernetes object")
-	}
-	head, tail := text, ""
-	if !p.KeepManagedFields {
-		head, tail = withoutMember(text, metadata, "managedFields")
-	}
-	opening := "{"
-	if !typed { // the items of built-in lists do not name their kind
-		opening = `{"apiVersion":` + jsondoc.Text(p.Kind.GroupVersion().String()) + `,"kind":` + jsondoc.Text(p.Kind.Kind) + ","
-	}
-	_, head, _ = strings.Cut(head, "{")
-	return index(opening + head + strings.TrimSpace(tail)).folded(p.Operator), nil
-}
-
-// withoutMember returns the text before and after one member of parent.
-func withoutMember(text string, parent gjson.Result, name string) (head, tail string) {
-	head = text
-	parent.ForEach(func(key, value gjson.Result) bool {
-		if key.Str != name {
-			return true
-		}
-		head, tail = strings.TrimSpace(text[:key.Index]), strings.TrimSpace(text[value.Index+len(value.Raw):])
-		var hadNext bool
-		if tail, hadNext = strings.CutPrefix(tail, ","); !hadNext {
-			head = strings.TrimSuffix(head, ",")
-		}
-		return false
-	})
-	return head, tail
-}
-
-func index(text string) *Object {
-	o := &Object{text: text}
-	gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "metadata":
-			o.metadata = spanOf(value)
-		case "status":
-			o.status = spanOf(value)
-		}
-		return true
-	})
-	o.section(o.metadata).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "namespace":
-			o.Namespace = value.Str
-		case "name":
-			o.Name = value.Str
-		case "uid":
-			o.UID = types.UID(value.Str)
-		case "resourceVersion":
-			o.ResourceVersion = value.Str
-		case "generation":
-			o.Generation = value.Int()
-		case "deletionTimestamp":
-			o.Deleting = value.Type == gjson.String
-		}
-		return true
-	})
-	return o
-}
-
-func (o *Object) section(s span) gjson.Result {
-	value := gjson.Parse(o.text[s.start:s.end])
-	value.Index = int(s.start)
-	return value
-}
-
-// member finds a key literally; gjson's own paths give meaning to dots and stars.
-func member(parent gjson.Result, name string) (found gjson.Result) {
-	if !parent.IsObject() {
-		return found
-	}
-	parent.ForEach(func(key, value gjson.Result) bool {
-		if key.Str == name {
-			found = value
-		}
-		return key.Str != name
-	})
-	return found
-}
-
-func (o *Object) find(path ...string) gjson.Result {
-	var value gjson.Result
+// find locates a value in an object that is not packed.
+func (o *Object) find(path ...string) span {
+	var value span
 	switch path[0] {
 	case "metadata":
-		value = o.section(o.metadata)
+		value = o.metadata
 	case "status":
-		value = o.section(o.status)
+		value = o.status
 	default:
-		value = member(gjson.Parse(o.text), path[0])
+		value = member(o.text, o.whole(), path[0])
 	}
 	for _, key := range path[1:] {
-		value = member(value, key)
+		value = member(o.text, value, key)
 	}
 	return value
 }
 
 // JSON is the whole object but for its managed fields.
 func (o *Object) JSON() string {
-	if o.fold == 0 {
+	if o = o.Unpacked(); o.fold == 0 {
 		return o.text
 	}
 	return o.text[:o.fold] + escaper.Replace(o.Essence()) + o.text[o.fold:]
 }
 
+// BriefJSON is JSON for a reader that ignores status.gopf, where a ledger may be cut short.
+func (o *Object) BriefJSON() string {
+	if o.status.start < o.fold && o.fold < o.status.end {
+		return o.Unpacked().text
+	}
+	return o.JSON()
+}
+
 // Size is about the length of JSON.
-func (o *Object) Size() int { return len(o.text) }
+func (o *Object) Size() int { return len(o.Unpacked().text) }
 
 // Doc decodes the whole object.
 func (o *Object) Doc() jsondoc.Doc { return jsondoc.Parse(o.JSON()) }
 
 // Status decodes the status, less every operator's ledger.
 func (o *Object) Status() jsondoc.Doc {
-	if o.status.end == 0 {
-		return jsondoc.Doc{}
+	text := o.Unpacked().text
+	for e := range entries(text, o.status) {
+		if e.name == names.StatusField {
+			ledgers := e.withComma(text)
+			return jsondoc.Parse(text[o.status.start:ledgers.start] + text[ledgers.end:o.status.end])
+		}
 	}
-	text := o.text[o.status.start:o.status.end]
-	head, tail := withoutMember(text, gjson.Parse(text), names.StatusField)
-	return jsondoc.Parse(head + tail)
+	return jsondoc.Parse(o.status.in(text))
 }
 
 // Field is the JSON text at a path, or "" if there is nothing. It is not for
 // reading ledgers.
-func (o *Object) Field(path fieldpath.Path) string { return o.find(path...).Raw }
+func (o *Object) Field(path fieldpath.Path) string {
+	o = o.Unpacked()
+	return o.find(path...).in(o.text)
+}
 
 // Text is the string at a path, or "".
-func (o *Object) Text(path ...string) string { return o.find(path...).Str }
+func (o *Object) Text(path ...string) string { return unquote(o.Field(path)) }
 
 // Annotation is the value of one annotation, or "".
 func (o *Object) Annotation(key string) string { return o.Text("metadata", "annotations", key) }
@@ -198,28 +103,30 @@ func (o *Object) Annotation(key string) string { return o.Text("metadata", "anno
 func (o *Object) Label(key string) string { return o.Text("metadata", "labels", key) }
 
 // Labels decodes the labels.
-func (o *Object) Labels() map[string]string { return stringMap(o.find("metadata", "labels")) }
+func (o *Object) Labels() map[string]string { return o.Unpacked().stringMap("labels") }
 
 // Annotations decodes the annotations. A ledger among them may be cut short.
-func (o *Object) Annotations() map[string]string { return stringMap(o.find("metadata", "annotations")) }
+func (o *Object) Annotations() map[string]string { return o.Unpacked().stringMap("annotations") }
 
-func stringMap(value gjson.Result) map[string]string {
-	if !value.IsObject() {
+func (o *Object) stringMap(name string) map[string]string {
+	all := o.find("metadata", name)
+	if !strings.HasPrefix(all.in(o.text), "{") {
 		return nil
 	}
 	values := map[string]string{}
-	value.ForEach(func(key, value gjson.Result) bool {
-		values[key.Str] = value.Str
-		return true
-	})
+	for e := range entries(o.text, all) {
+		values[e.name] = unquote(e.value.in(o.text))
+	}
 	return values
 }
 
 // Finalizers decodes the finalizers.
-func (o *Object) Finalizers() []string {
-	var finalizers []string
-	for _, value := range o.find("metadata", "finalizers").Array() {
-		finalizers = append(finalizers, value.Str)
+func (o *Object) Finalizers() (finalizers []string) {
+	if list := gjson.Parse(o.Field(fieldpath.Path{"metadata", "finalizers"})); list.IsArray() {
+		list.ForEach(func(_, value gjson.Result) bool {
+			finalizers = append(finalizers, value.Str)
+			return true
+		})
 	}
 	return finalizers
 }
@@ -230,7 +137,9 @@ func (o *Object) Key() types.NamespacedName {
 }
 
 // Same reports whether two objects have the same content.
-func (o *Object) Same(other *Object) bool { return o.text == other.text }
+func (o *Object) Same(other *Object) bool {
+	return o == other || o.ResourceVersion == other.ResourceVersion && o.Unpacked().text == other.Unpacked().text
+}
 
 // OlderThan reports whether o is known to precede a version of the same resource.
 func (o *Object) OlderThan(version string) bool { return Precedes(o.ResourceVersion, version) }

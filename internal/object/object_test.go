@@ -1,6 +1,7 @@
 package object
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -58,4 +59,72 @@ func TestABaselineEqualToTheEssenceIsHeldOnce(t *testing.T) {
 			t.Errorf("in the %s: %d of %d bytes are held, and the ledgers are %q", place, o.Size(), len(text), found)
 		}
 	}
+}
+
+func TestAPackedObjectReadsLikeThePlainOne(t *testing.T) {
+	var packer Packer
+	for i := range samplePeriod + 2 {
+		spec := jsondoc.Doc{"n": int64(i), "blob": strings.Repeat("z", 300)}
+		plain := parse(t, jsondoc.Text(jsondoc.Doc{
+			"metadata": jsondoc.Doc{
+				"name": fmt.Sprint("a", i), "namespace": "n", "uid": "u", "resourceVersion": "7", "generation": 3,
+				"labels": jsondoc.Doc{"l": "v"}, "annotations": jsondoc.Doc{"a": "b"}, "finalizers": []any{"f"},
+			},
+			"spec": spec,
+			"status": jsondoc.Doc{"z": 1, "gopf": jsondoc.Doc{
+				"op.example.com": "header\n" + `{"metadata":{"annotations":{"a":"b"},"labels":{"l":"v"}},"spec":` + jsondoc.Text(spec) + "}",
+			}},
+		}))
+		read := func(o *Object) string {
+			return fmt.Sprint(o.Key(), o.UID, o.ResourceVersion, o.Generation, o.JSON(), o.BriefJSON(), o.Size(), o.Essence(), o.Status(), o.Labels(), o.Annotations(),
+				o.Finalizers(), o.Label("l"), o.Ledgers(parser.Operator), o.HasLedger(parser.Operator), o.AnnotationBytes(""), o.WithStatus(nil).JSON(), o.Same(plain))
+		}
+		packed := packer.Pack(plain)
+		if got, want := read(packed), read(plain); got != want || plain.fold == 0 || len(packed.text) > len(plain.text)/3 {
+			t.Fatalf("packed from %d to %d bytes, it reads\n%s\nand not\n%s", len(plain.text), len(packed.text), got, want)
+		}
+	}
+}
+
+func TestParseItemsKeepsNothingOfTheBuffer(t *testing.T) {
+	list := []byte(`{"items": [ {"metadata":{"name":"a"},"x":"]"} , {"metadata":{"name":"b"}} ],"metadata":{}}`)
+	var objects []*Object
+	err := parser.ParseItems(list, func(o *Object) { objects = append(objects, o) })
+	clear(list)
+	if err != nil || len(objects) != 2 || objects[0].Text("x") != "]" || objects[1].Name != "b" {
+		t.Errorf("got %v, %v", objects, err)
+	}
+	for _, empty := range []string{`{"items":[]}`, `{"items":null}`, `{}`} {
+		if err := parser.ParseItems([]byte(empty), func(*Object) { t.Errorf("%s has an item", empty) }); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// Whatever the text, Parse must not panic. For what a server could send, it must agree with encoding/json.
+func FuzzParse(f *testing.F) {
+	f.Add(`{"metadata":{"managedFields":[{"a":"\\"}],"name":"a\"b"},"spec":{"a":[1,{"b":null}]},"status":{"gopf":{"op.example.com":"h\n{\"spec\":{\"a\":[1,{\"b\":null}]}}"},"z":true}}`)
+	f.Add(`{ "metadata" : { "annotations" : {"op.example.com/gopf-ledger":"\n{}"}, "managedFields" : 1 } , "status" : 5 }`)
+	f.Add(`{"metadata":{"name":`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if o, err := parser.Parse(text); err == nil {
+			_, _, _, _ = o.JSON(), o.Status(), o.Essence(), o.Ledgers(parser.Operator)
+		}
+		doc := jsondoc.Parse(text)
+		metadata := jsondoc.Child(doc, "metadata")
+		if metadata == nil {
+			return
+		}
+		doc["apiVersion"], doc["kind"] = "v1", "Thing"
+		o := parse(t, jsondoc.Text(doc))
+		delete(metadata, "managedFields")
+		name, _ := metadata["name"].(string)
+		if want := jsondoc.Text(doc); o.JSON() != want || o.Name != name {
+			t.Fatalf("%q is\n%s, not\n%s", o.Name, o.JSON(), want)
+		}
+		status := jsondoc.Child(doc, "status")
+		if delete(status, "gopf"); !jsondoc.Equal(o.Status(), status) {
+			t.Fatalf("the status is %v, not %v", o.Status(), status)
+		}
+	})
 }

@@ -33,7 +33,7 @@ func (in *Input) put(h *registry.Handler, record ledger.Record) {
 
 func (p *planner) anyMatch(accepts func(*registry.Handler) bool) bool {
 	for i, h := range p.Kind.Handlers {
-		if p.Object.Matches[i] && accepts(h) {
+		if p.matches(i) && accepts(h) {
 			return true
 		}
 	}

@@ -29,6 +29,8 @@ type Outcome struct {
 	// Delay is the time until the next call, for Waits and Retries. A sync handler
 	// that has Succeeded may have one too.
 	Delay time.Duration
+	// Finalized ends the Hold of a sync handler that has Succeeded.
+	Finalized bool
 }
 
 // Limit applies the handler's MaxAttempts and RetryFor to an outcome.
@@ -65,6 +67,9 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 		return
 	case Succeeded:
 		record = a.succeed(in)
+		if outcome.Finalized && h.Hold != nil {
+			in.endHold(h.Hold)
+		}
 		if h.Cause == registry.Sync && outcome.Delay > 0 {
 			in.Memory.edit(h).resyncAt = in.Now.Add(outcome.Delay)
 		}

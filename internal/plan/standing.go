@@ -14,7 +14,7 @@ import (
 func (p *planner) stand(i int, h *registry.Handler) Standing {
 	s := Standing{Handler: h, Record: p.record(h), Phase: Settled}
 	slot := p.Memory.Slot(h)
-	matches := p.Object.Matches[i]
+	matches := p.matches(i)
 	if h.HoldsFinalizer() {
 		// Without the finalizer we never took the object, or someone released it.
 		releasing := !p.Object.Deleting && p.Kind.Unmatched != registry.CleanUpAndRelease
@@ -26,6 +26,8 @@ func (p *planner) stand(i int, h *registry.Handler) Standing {
 	case slot.Running:
 		s.Phase = Running
 	case s.Record.State == ledger.Done:
+	case h.HoldFor != nil:
+		s.Phase, s.Why = Blocked, h.HoldFor.ID
 	case s.Record.State == ledger.Owed:
 		s.Phase, s.Why = Due, "it has not completed yet"
 	case s.Record.State != ledger.Idle:

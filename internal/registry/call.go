@@ -29,6 +29,10 @@ type Call struct {
 	Log         logr.Logger
 	Client      client.Client
 	Session     Session
+	// Finalized is set by the handler, to end its Hold if the call succeeds.
+	Finalized bool
+	// OnSuccess, if set, is called last, once nothing but a write to the object can fail the call.
+	OnSuccess func()
 }
 
 // Change is one difference between two states.

@@ -6,16 +6,36 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/gopf-dev/gopf/internal/fieldpath"
 	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/object"
 )
 
 // Codec converts between JSON and pointers to the user's type T.
-type Codec struct{ Type reflect.Type }
+type Codec struct {
+	Type reflect.Type
+	// ignoresLedger is set if T has no place for status.gopf.
+	ignoresLedger bool
+}
+
+// codecs holds a *Codec for each reflect.Type.
+var codecs sync.Map
 
 // CodecFor returns the Codec of T.
-func CodecFor[T any]() *Codec { return &Codec{reflect.TypeFor[T]()} }
+func CodecFor[T any]() *Codec {
+	if known, ok := codecs.Load(reflect.TypeFor[T]()); ok {
+		return known.(*Codec)
+	}
+	c := &Codec{Type: reflect.TypeFor[T]()}
+	with, withErr := c.decode(`{"status":{"` + names.StatusField + `":{"operator":"ledger"}}}`)
+	without, withoutErr := c.decode(`{"status":{}}`)
+	c.ignoresLedger = withErr == nil && withoutErr == nil && reflect.DeepEqual(with, without)
+	codecs.Store(c.Type, c)
+	return c
+}
 
 func (c *Codec) validate() error {
 	if c.Type.Kind() != reflect.Struct {
@@ -31,6 +51,14 @@ func (c *Codec) Decode(text string) (any, error) {
 		return nil, fmt.Errorf("%s does not fit %s: %w", c.culprit(jsondoc.Parse(text)), c.Type, err)
 	}
 	return decoded, nil
+}
+
+// DecodeObject is Decode for a cached object.
+func (c *Codec) DecodeObject(o *object.Object) (any, error) {
+	if c.ignoresLedger {
+		return c.Decode(o.BriefJSON())
+	}
+	return c.Decode(o.JSON())
 }
 
 func (c *Codec) decode(text string) (decoded any, err error) {

@@ -26,6 +26,8 @@ type Child struct {
 	// Inherit, unless nil, tests the JSON of an object that the parent controls but
 	// this operator did not make.
 	Inherit func(child string) (bool, error)
+	// FormerManagers are the field managers that lose their fields in an inherited child.
+	FormerManagers []string
 
 	Strategy Strategy
 	// Rolling changes one child at a time.
@@ -64,6 +66,8 @@ type Family interface {
 	Apply(ctx context.Context, child client.Object) error
 	Ensure(ctx context.Context, child client.Object) error
 	Declare(children []client.Object) error
+	Keep(children []client.Object) error
+	UpToDate(ctx context.Context, child client.Object) (bool, error)
 	// Children, Get and List return JSON.
 	Children(ctx context.Context, kind schema.GroupVersionKind) ([]string, error)
 	Get(kind schema.GroupVersionKind, key types.NamespacedName) (string, error)

@@ -24,6 +24,9 @@ type Filter struct {
 	Annotations []labels.Selector
 	Fields      []FieldCondition
 	When        []func(decoded any) bool
+	// Replaced are an earlier operator's finalizers. An object that has one matches
+	// whatever the rest says.
+	Replaced []string
 }
 
 // Wanted is a JSON value that a field should have. A nil Value asks for absence.
@@ -69,6 +72,9 @@ func (w Wanted) Accepts(value any) bool {
 // Matches applies the filter. It decodes the object only for When, and fails if
 // that does not work or the function panics.
 func (f *Filter) Matches(subject Subject, codec *Codec) (matches bool, err error) {
+	if len(f.Replaced) > 0 && f.replacesAny(finalizersOf(subject)) {
+		return true, nil
+	}
 	for _, selector := range f.Labels {
 		if !selector.Matches(labels.Set(subject.Labels())) {
 			return false, nil

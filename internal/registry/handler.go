@@ -92,8 +92,9 @@ type Handler struct {
 
 	// These three are for sync handlers, and named after their options.
 	WhileDeleting, WatchStatus, WatchesOnDemand bool
-	// OwnFinalizers are those that the handler adds and removes by itself.
-	OwnFinalizers []string
+	// Hold is the delete handler that keeps the finalizer for a sync handler, or nil.
+	// HoldFor leads back. A hold is never called: it is only owed or not.
+	Hold, HoldFor *Handler
 }
 
 // Limits hold calls back for the sake of something outside the cluster.
@@ -143,6 +144,10 @@ func (s *Scope) Add(source Source, cause Cause, id string, fn func(context.Conte
 	if h.Func = fn; fn == nil {
 		s.Registry.Mistake(source, "handler %q: its function is nil", id)
 	}
+	if h.BestEffort && h.Hold != nil {
+		s.Registry.Mistake(source, "handler %q: Finalizes holds a deletion that BestEffort would let go: drop one, and call Finalized to give up", id)
+	}
 	s.Kind.Handlers = append(s.Kind.Handlers, h)
+	s.Kind.addFinalizing(h)
 	return h
 }

@@ -69,16 +69,6 @@ func (k *Kind) Handler(id string) *Handler {
 	return nil
 }
 
-// ManagerOf finds the handler that has a finalizer among its OwnFinalizers, or returns nil.
-func (k *Kind) ManagerOf(finalizer string) *Handler {
-	for _, h := range k.Handlers {
-		if slices.Contains(h.OwnFinalizers, finalizer) {
-			return h
-		}
-	}
-	return nil
-}
-
 // WatchedPaths are all the paths that the kind's handlers name.
 func (k *Kind) WatchedPaths() []fieldpath.Path {
 	var paths []fieldpath.Path

@@ -101,7 +101,7 @@ func (k Kind) metadataPatch(o *object.Object) (metadata jsondoc.Doc, removes []s
 		switch {
 		case name == k.Operator.Finalizer():
 			removes = append(removes, "finalizer")
-		case k.Kind.ManagerOf(name) != nil:
+		case k.Kind.ReplacerOf(name) != nil:
 			removes = append(removes, "finalizer "+name)
 		default:
 			continue
@@ -126,7 +126,7 @@ func (k Kind) Release(ctx context.Context, o *object.Object) error {
 		if !needed {
 			return nil
 		}
-		_, err := k.Resource.Patch(ctx, patch)
+		_, err := k.Resource.Patch(ctx, patch, k.parser())
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
 		}

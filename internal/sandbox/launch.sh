@@ -12,7 +12,7 @@ cd "${0%/*}/.." || exit
 exec 3<>lifeline 4<lifeline 3>&- 5<>running
 
 # A clean environment: ETCD_*, KUBECONFIG and proxy settings would redirect it.
-env -i PATH="$PATH" ETCD_UNSUPPORTED_ARCH=arm64 "bin/$name" "$@" >"$name.log" 2>&1 &
+env -i PATH="$PATH" GOGC="${GOGC-}" GOMEMLIMIT="${GOMEMLIMIT-}" ETCD_UNSUPPORTED_ARCH=arm64 "bin/$name" "$@" >"$name.log" 2>&1 &
 server=$!
 (read -r _ <&4; kill -KILL $server) &
 watcher=$!

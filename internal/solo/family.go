@@ -132,6 +132,26 @@ func (f *Family) Declare(children []client.Object) error {
 	return nil
 }
 
+// Keep is part of registry.Family. Nothing is written, so it is Declare.
+func (f *Family) Keep(children []client.Object) error { return f.Declare(children) }
+
+// UpToDate is part of registry.Family. An existing child's values have to tell.
+func (f *Family) UpToDate(_ context.Context, child client.Object) (bool, error) {
+	m, err := manifest.From(child, f.Scheme)
+	if err != nil {
+		return false, err
+	}
+	if err := cmp.Or(f.checkSync("UpToDate"), f.checkOwned(m.GroupVersionKind())); err != nil {
+		return false, err
+	}
+	text, err := f.Existing.Get(m.GroupVersionKind(), client.ObjectKeyFromObject(m))
+	if err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	stored := &unstructured.Unstructured{Object: jsondoc.Parse(text)}
+	return stored.GetDeletionTimestamp() == nil && len(manifest.Differences(nil, m.Object, stored.Object)) == 0, nil
+}
+
 // Children is part of registry.Family.
 func (f *Family) Children(_ context.Context, kind schema.GroupVersionKind) ([]string, error) {
 	if err := cmp.Or(f.checkSync("Children"), f.checkOwned(kind)); err != nil {

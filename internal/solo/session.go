@@ -58,6 +58,9 @@ func (s *Session) Run(ctx context.Context, call *registry.Call) (err error) {
 	if err == nil && s.misuse == nil {
 		s.SetResult(result)
 	}
+	if err == nil && s.misuse == nil && call.OnSuccess != nil {
+		call.OnSuccess()
+	}
 	return cmp.Or(err, s.misuse)
 }
 

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -26,9 +26,12 @@ const silenceLimit = 90 * time.Second
 type events struct {
 	body    io.ReadCloser
 	lines   *bufio.Reader
-	parser  object.Parser
+	options *Options
 	silence *time.Timer
 	cancel  context.CancelFunc
+	// listing is set until a streamed listing ends, and listed counts its objects.
+	listing bool
+	listed  int
 }
 
 func openEvents(ctx context.Context, s *stream, options metav1.ListOptions) (*events, error) {
@@ -40,46 +43,61 @@ func openEvents(ctx context.Context, s *stream, options metav1.ListOptions) (*ev
 		cancel()
 		return nil, err
 	}
-	return &events{body, bufio.NewReaderSize(body, 32<<10), s.feed.watcher.options.Parser, silence, cancel}, nil
+	return &events{body: body, lines: bufio.NewReaderSize(body, 32<<10), options: &s.feed.watcher.options, silence: silence, cancel: cancel, listing: s.streaming}, nil
 }
 
 func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 	e.silence.Reset(silenceLimit)
-	line, err := e.lines.ReadString('\n')
+	line, err := e.nextLine()
 	e.silence.Stop()
 	if err != nil {
 		return "", nil, io.EOF // however the stream broke, resuming it is the answer
 	}
-	var eventType watch.EventType
-	var body string
-	gjson.Parse(line).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "type":
-			eventType = knownType(value.Str)
-		case "object":
-			body = value.Raw
-		}
-		return true
-	})
+	eventType, body := split(line)
 	switch eventType {
 	case "":
 		return "", nil, errors.New("the watch sent something that is not an event")
 	case watch.Error:
 		status := &metav1.Status{}
-		return eventType, status, json.Unmarshal([]byte(body), status)
+		return eventType, status, json.Unmarshal(body, status)
 	case watch.Added, watch.Modified, watch.Deleted, watch.Bookmark:
 	}
-	o, err := e.parser.Parse(body)
+	o, err := e.options.Parser.ParseBytes(body)
 	if err != nil {
 		return "", nil, fmt.Errorf("read a watch event: %w", err)
+	}
+	if e.listing = e.listing && eventType != watch.Bookmark; e.listing {
+		o = e.options.shrunk(o, e.listed)
+		e.listed++
 	}
 	return eventType, &item{o}, nil
 }
 
-// knownType returns the constant, which unlike name does not keep the line alive.
-func knownType(name string) watch.EventType {
+// nextLine returns a line that is good until the next call.
+func (e *events) nextLine() ([]byte, error) {
+	line, err := e.lines.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return line, err
+	}
+	head := bytes.Clone(line)
+	line, err = e.lines.ReadBytes('\n')
+	return append(head, line...), err
+}
+
+func split(line []byte) (watch.EventType, []byte) {
+	name := object.Member(line, "type")
+	// The API server's own layout spares a pass over the object.
+	rest, usual := bytes.CutPrefix(line[min(len(`{"type":`)+len(name), len(line)):], []byte(`,"object":`))
+	body, closed := bytes.CutSuffix(rest, []byte("}\n"))
+	if !usual || !closed {
+		body = object.Member(line, "object")
+	}
+	return knownType(bytes.Trim(name, `"`)), body
+}
+
+func knownType(name []byte) watch.EventType {
 	for _, known := range [...]watch.EventType{watch.Modified, watch.Added, watch.Deleted, watch.Bookmark, watch.Error} {
-		if string(known) == name {
+		if string(known) == string(name) {
 			return known
 		}
 	}

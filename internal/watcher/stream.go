@@ -1,11 +1,13 @@
 package watcher
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"strings"
+	"encoding/json"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +20,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
-const pageSize = 500
+const pageSize = 250
 
 // stream is both ends of one reflector: its source and its store.
 type stream struct {
@@ -60,39 +62,37 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 	options := s.feed.watcher.options
 	list := &metainternalversion.List{}
 	s.streaming = false
-	for page := (metav1.ListOptions{LabelSelector: options.Selector, Limit: pageSize}); ; {
-		text, err := s.resource.List(ctx, s.namespace, page)
-		if err != nil {
+	collect := func(o *object.Object) {
+		if options.Scope.Contains(o.Namespace) {
+			list.Items = append(list.Items, &item{options.shrunk(o, len(list.Items))})
+		}
+	}
+	// One page is parsed while the next is fetched.
+	var parsing errgroup.Group
+	page, spare := &bytes.Buffer{}, &bytes.Buffer{}
+	for next := (metav1.ListOptions{LabelSelector: options.Selector, Limit: pageSize}); ; page, spare = spare, page {
+		var position metav1.ListMeta
+		err := s.resource.ListInto(ctx, s.namespace, next, page)
+		if err == nil {
+			err = json.Unmarshal(object.Member(page.Bytes(), "metadata"), &position)
+		}
+		if err := cmp.Or(parsing.Wait(), err); err != nil {
 			return nil, &watchError{s.resource.Kind.Kind, err}
 		}
-		gjson.Parse(text).ForEach(func(key, value gjson.Result) bool {
-			switch key.Str {
-			case "metadata":
-				list.ResourceVersion, page.Continue = strings.Clone(value.Get("resourceVersion").Str), value.Get("continue").Str
-			case "items":
-				err = s.appendItems(list, value)
-			}
-			return err == nil
-		})
-		if err != nil || page.Continue == "" {
-			return list, err
+		text := page.Bytes()
+		parsing.Go(func() error { return options.Parser.ParseItems(text, collect) })
+		if next.Continue = position.Continue; next.Continue == "" {
+			list.ResourceVersion = position.ResourceVersion
+			return list, parsing.Wait()
 		}
 	}
 }
 
-func (s *stream) appendItems(list *metainternalversion.List, items gjson.Result) (err error) {
-	if !items.IsArray() {
-		return nil
+func (options *Options) shrunk(o *object.Object, position int) *object.Object {
+	if options.Shrink == nil || position < object.PackFrom {
+		return o
 	}
-	options := s.feed.watcher.options
-	items.ForEach(func(_, value gjson.Result) bool {
-		var o *object.Object
-		if o, err = options.Parser.Parse(value.Raw); err == nil && options.Scope.Contains(o.Namespace) {
-			list.Items = append(list.Items, &item{o})
-		}
-		return err == nil
-	})
-	return err
+	return options.Shrink(o)
 }
 
 func (s *stream) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

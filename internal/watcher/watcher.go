@@ -45,7 +45,9 @@ func (l Listing) Covers(namespace string) bool { return l.Namespace == "" || l.N
 type Options struct {
 	Cluster *kube.Cluster
 	Parser  object.Parser
-	Scope   Scope
+	// Shrink, if set, gives the form in which to hold an object of a long listing.
+	Shrink func(*object.Object) *object.Object
+	Scope  Scope
 	// Selector is a label selector, or empty.
 	Selector string
 	Sink     Sink

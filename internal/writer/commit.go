@@ -81,7 +81,7 @@ func (d *Draft) statusPatch(l *layout, ready metav1.Condition) (wanted status.Fi
 	if d.fields == nil && !keepsStatus {
 		return nil, nil
 	}
-	stored := d.base.Status()
+	stored := d.storedStatus()
 	if wanted = d.fields; wanted == nil {
 		wanted = stored
 	}
@@ -211,7 +211,7 @@ func (d *Draft) dryRun(ctx context.Context, l *layout, included func(change) boo
 	}
 	request := d.request(statusEndpoint(l), jsondoc.Doc{"status": patch})
 	request.DryRun = true
-	_, err := l.resource.Patch(ctx, request)
+	_, err := l.resource.Patch(ctx, request, d.writer.Parser)
 	return err
 }
 

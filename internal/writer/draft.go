@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +21,9 @@ type Memory struct {
 	// held is the last version known to carry a good ledger. It is nearly always
 	// the cached version itself, so it costs nothing.
 	held *object.Object
-	rare *rareMemory
+	// heldSum identifies the ledgers on held, so that they need not be read again.
+	heldSum uint64
+	rare    *rareMemory
 }
 
 type rareMemory struct {
@@ -30,6 +33,13 @@ type rareMemory struct {
 	bent map[string][2]string
 	// cramped is set once the server has refused the object for its size.
 	cramped bool
+}
+
+// Exchange swaps a version for the same one in another form.
+func (m *Memory) Exchange(old, same *object.Object) {
+	if m.held == old {
+		m.held = same
+	}
 }
 
 func (m *Memory) edit() *rareMemory {
@@ -63,6 +73,10 @@ type Draft struct {
 	// restoring is set while earlier, a ledger seen before, has to be put back.
 	restoring bool
 	earlier   ledger.Found
+
+	// stored is the status of storedOn, decoded once.
+	stored   jsondoc.Doc
+	storedOn *object.Object
 
 	changes []change
 	// fields is base's status with the changes made, and nil if there are none.
@@ -144,9 +158,17 @@ func (d *Draft) applyChange(apply func(status.Fields) error) error {
 // status returns a copy of the view's status that may be changed.
 func (d *Draft) status() status.Fields {
 	if d.fields == nil {
-		return d.base.Status()
+		return jsondoc.Copy(d.storedStatus())
 	}
 	return jsondoc.Copy(d.fields)
+}
+
+// storedStatus returns the base's status, which must not be changed.
+func (d *Draft) storedStatus() jsondoc.Doc {
+	if d.storedOn != d.base {
+		d.stored, d.storedOn = d.base.Status(), d.base
+	}
+	return d.stored
 }
 
 // Rebase moves the draft onto a version that someone else wrote.
@@ -223,14 +245,18 @@ func (d *Draft) layout(ctx context.Context) (*layout, error) {
 }
 
 func (d *Draft) request(subresource string, patch jsondoc.Doc) kube.Patch {
-	guarded := overlay(jsondoc.Copy(patch), jsondoc.Doc{"metadata": jsondoc.Doc{"resourceVersion": d.base.ResourceVersion}})
+	metadata := jsondoc.Doc{}
+	maps.Copy(metadata, jsondoc.Child(patch, "metadata"))
+	metadata["resourceVersion"] = d.base.ResourceVersion
+	guarded := maps.Clone(patch)
+	guarded["metadata"] = metadata
 	return kube.Patch{Key: d.base.Key(), Subresource: subresource, Body: jsondoc.Text(guarded)}
 }
 
 // send writes a patch and makes the reply the base. intent is kept if the outcome
 // is unknown.
 func (d *Draft) send(ctx context.Context, l *layout, subresource string, patch jsondoc.Doc, intent unsureWrite) error {
-	text, err := l.resource.Patch(ctx, d.request(subresource, patch))
+	reply, err := l.resource.Patch(ctx, d.request(subresource, patch), d.writer.Parser)
 	d.writer.count(subresource, err)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
@@ -245,10 +271,6 @@ func (d *Draft) send(ctx context.Context, l *layout, subresource string, patch j
 		d.unsure = &intent
 		return err
 	case err != nil:
-		return err
-	}
-	reply, err := d.writer.Parser.Parse(text)
-	if err != nil {
 		return err
 	}
 	d.unsure = nil

@@ -102,16 +102,12 @@ func (w *Writer) probe(ctx context.Context, o *object.Object, l *layout) error {
 	}
 	for _, fields := range probes {
 		patch := jsondoc.Doc{"status": fields}
-		text, err := l.resource.Patch(ctx, kube.Patch{Key: o.Key(), Subresource: "status", Body: jsondoc.Text(patch), DryRun: true})
+		reply, err := l.resource.Patch(ctx, kube.Patch{Key: o.Key(), Subresource: "status", Body: jsondoc.Text(patch), DryRun: true}, w.Parser)
 		switch {
 		case kube.IsRefusal(err):
 			continue
 		case err != nil:
 			return fmt.Errorf("find out what the status of %s can hold: %w", w.Kind.GVK.Kind, err)
-		}
-		reply, err := w.Parser.Parse(text)
-		if err != nil {
-			return err
 		}
 		kept := status.Fields(reply.Status())
 		ready, _ := kept.Condition(names.ReadyType)

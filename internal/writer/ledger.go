@@ -2,6 +2,7 @@ package writer
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -9,6 +10,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/jsondoc"
 	"github.com/gopf-dev/gopf/internal/ledger"
 	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/snapshot"
 )
 
@@ -45,17 +47,20 @@ func (d *Draft) readLedger() bool {
 		}
 	}
 	d.restoring = false
-	if held := d.memory.held; held != nil && held != d.base {
-		if heldTexts := held.Ledgers(d.writer.Parser.Operator); heldTexts != texts {
-			d.earlier = ledger.Find(heldTexts, held.UID)
-			d.restoring = d.earlier.Supersedes(d.found)
-		}
+	sum := sumOf(texts)
+	if held := d.memory.held; held != nil && d.memory.heldSum != sum {
+		d.earlier = ledger.Find(held.Ledgers(d.writer.Parser.Operator), held.UID)
+		d.restoring = d.earlier.Supersedes(d.found)
 	}
 	if !d.restoring && d.found.Ledger != nil {
-		d.memory.held = d.base
+		d.memory.held, d.memory.heldSum = d.base, sum
 	}
 	return changed
 }
+
+var seed = maphash.MakeSeed()
+
+func sumOf(texts object.Ledgers) uint64 { return maphash.Comparable(seed, texts) }
 
 func (d *Draft) restoreLedger() {
 	if d.restoring {
@@ -149,7 +154,7 @@ func (d *Draft) ledgerStored(write *ledgerWrite, inStatus bool) bool {
 		return false
 	}
 	d.texts, d.found = texts, ledger.Found{Ledger: write.ledger, InStatus: inStatus}
-	d.memory.held, d.exposed, d.restoring = d.base, false, false
+	d.memory.held, d.memory.heldSum, d.exposed, d.restoring = d.base, sumOf(texts), false, false
 	if write.digested || d.memory.rare != nil {
 		rare := d.memory.edit()
 		rare.plain = nil
@@ -188,7 +193,10 @@ func (d *Draft) Forget(ctx context.Context) error {
 }
 
 func (d *Draft) eraseLedgers(ctx context.Context, l *layout, fromStatus, fromAnnotation bool) error {
-	texts := d.base.Ledgers(d.writer.Parser.Operator)
+	texts := d.texts
+	if d.memory.held != d.base {
+		texts = d.base.Ledgers(d.writer.Parser.Operator)
+	}
 	if fromStatus && texts.Status != "" {
 		patch := d.inStatus(nil)
 		if conditions, changed := d.WithoutOwnReady(); changed {

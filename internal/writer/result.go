@@ -76,7 +76,7 @@ func (d *Draft) noteBent(patch, wanted jsondoc.Doc) {
 	if len(patch) == 0 {
 		return
 	}
-	kept := d.base.Status()
+	kept := d.storedStatus()
 	for key := range patch {
 		if jsondoc.Equal(wanted[key], kept[key]) {
 			continue

@@ -61,6 +61,8 @@ type Outcome[T any] struct {
 	Applied, Declared []*unstructured.Unstructured
 	// Events has "type reason message" for each call of Eventf.
 	Events []string
+	// Finalized is set if the handler called Request.Finalized.
+	Finalized bool
 }
 
 // Invoke calls one handler once, with no cluster, whatever its filters say. The
@@ -108,14 +110,16 @@ func Invoke[T any](ctx context.Context, newOperator func() *runtime.Operator, id
 		}
 	}
 	session := solo.NewSession(h, seen, family)
-	return outcomeOf[T](h, session, family, session.Run(ctx, call))
+	out, err = outcomeOf[T](h, session, family, session.Run(ctx, call))
+	out.Finalized = call.Finalized
+	return out, err
 }
 
 func findHandler(registered *registry.Registry, id string, t reflect.Type) (kind *registry.Kind, h *registry.Handler, err error) {
 	var ids []string
 	for _, candidate := range registered.Kinds {
 		for _, other := range candidate.Handlers {
-			if other.Codec.Type != t || other.ID == registry.ChildCleanupID {
+			if other.Codec.Type != t || other.ID == registry.ChildCleanupID || other.HoldFor != nil {
 				continue
 			}
 			if ids = append(ids, other.ID); other.ID != id {

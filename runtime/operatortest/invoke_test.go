@@ -92,3 +92,21 @@ func TestInvokeFailures(t *testing.T) {
 	_, err = operatortest.Invoke(t.Context(), newOperator, "provision", operatortest.Input[Database]{})
 	wantText(t, fmt.Sprint(err), "Input.Object is nil")
 }
+
+func TestInvokeAFinalizingSync(t *testing.T) {
+	holding := func(value string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kept", Namespace: "shop"}, Data: map[string]string{"a": value}}
+	}
+	db := database("orders", "1G")
+	db.Finalizers, db.DeletionTimestamp = []string{"example.com/earlier", "example.com/other"}, new(metav1.Now())
+	out := invoke(t, func(dbs *handler.Kind[Database]) {
+		dbs.OnSync("it", func(ctx context.Context, r *request) (any, error) {
+			same, sameErr := r.UpToDate(ctx, holding("old"))
+			other, otherErr := r.UpToDate(ctx, holding("new"))
+			r.Keep(holding("new"))
+			r.Finalized()
+			return []bool{same, other}, errors.Join(sameErr, otherErr)
+		}, handler.Owns("v1", "ConfigMap"), handler.Finalizes(), handler.ReplacesFinalizer("example.com/earlier"))
+	}, operatortest.Input[Database]{Object: db, Children: []metav1.Object{holding("old")}})
+	wantEqual(t, "outcome", []any{out.Err, out.Result, len(out.Declared), out.Finalized, out.Object.Finalizers}, "[<nil> [true false] 1 true [example.com/other]]")
+}

@@ -62,6 +62,8 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
 	startAnsible(b, sdkProject(t, map[string]string{
 		"watches.yaml": "[{" + widgetWatch + ", playbook: play.yml, vars: {fromWatch: '{{ 2 + 2 }}'}}, " +
 			"{group: example.com, version: v1, kind: Gadget, playbook: play.yml, markUnsafe: false, snakeCaseParameters: false}]",
+		// It fails like the real module, but tries no port.
+		"library/osdk_metric": "#!/bin/sh\n# WANT_JSON\njq '{failed: true, msg: .name}' \"$1\"\n",
 		"play.yml": `
 - hosts: localhost
   gather_facts: false
@@ -69,7 +71,7 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
     - {fail: {msg: ignored}, ignore_errors: true}
     - {block: [{fail: {msg: rescued}}], rescue: [{debug: {msg: fine}}]}
     - when: _example_com_gadget is defined
-      fail: {msg: "{{ someText }}"}
+      osdk_metric: {name: "{{ someText }}"}
     - set_fact: {copied: "{{ outer_list[0].pod_ips }}"}
     - when: not mended | default(false)
       fail:
@@ -84,7 +86,7 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
 
 	gadgets := b.Objects("example.com/v1", "Gadget")
 	gadgets.Create("g", `{spec: {someText: "{{ 7 * 7 }}"}}`)
-	b.Equal("the failure", awaitSDKCondition(b, gadgets, "g", "Failure", "True"), "True Failed 49")
+	b.Contains(awaitSDKCondition(b, gadgets, "g", "Failure", "True"), "osdk_metric is not supported", "\n49")
 }
 
 // puppet stands in for ansible-playbook, so that a test can act as the role at no cost in CPU.
@@ -226,6 +228,29 @@ func TestAnsiblePeriodsNonsenseAndInheritedFinalizers(t *testing.T) {
 	p.end(`{}`)
 	p.assertRests()
 	b.Equal("status", b.Widgets.Field("w", "status"), "")
+}
+
+func TestAnsibleWarnsOfBadAnnotations(t *testing.T) {
+	b := bed.New(t)
+	p := newPuppet(b, "")
+	const prefix = "ansible.sdk.operatorframework.io/"
+	for name, value := range map[string]string{"verbosity": "loud", "reconcile-period": "often"} {
+		b.Widgets.Create(name, `{metadata: {annotations: {`+prefix+name+`: `+value+`}}}`)
+		b.Contains(b.AwaitEvent(name, value), "Warning", prefix+name)
+		b.Contains(awaitSDKCondition(b, b.Widgets, name, "Failure", "True"), value)
+	}
+	// This one stops no run.
+	b.Widgets.Create("w", `{metadata: {annotations: {`+prefix+`max-runner-artifacts: "3"}}}`)
+	p.begin()
+	p.end(`{}`)
+	b.Contains(b.AwaitEvent("w", "AnnotationUnsupported"), "Warning", prefix+"max-runner-artifacts")
+	awaitSDKCondition(b, b.Widgets, "w", "Successful", "True")
+	p.assertRests()
+
+	b.Widgets.Patch("verbosity", `{metadata: {annotations: {`+prefix+`verbosity: "2"}}}`)
+	p.begin()
+	p.end(`{}`)
+	awaitSDKCondition(b, b.Widgets, "verbosity", "Successful", "True")
 }
 
 func TestAnsibleNamesAMissingProgram(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/adapter/helm"
@@ -37,6 +39,9 @@ func helmProgram(b *bed.Bed) string {
 // helmCLI runs helm as a person would.
 func helmCLI(b *bed.Bed, args ...string) string {
 	b.T.Helper()
+	if args[0] != "list" {
+		args = append(args, "--disable-openapi-validation") // it saves a download
+	}
 	command := exec.Command(helmProgram(b), append(args, "--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace)...)
 	command.Env = append(os.Environ(), "KUBECACHEDIR="+b.T.TempDir())
 	out, err := command.CombinedOutput()
@@ -132,7 +137,7 @@ func TestHelmExampleFromInstallToUninstall(t *testing.T) {
 	awaitSDKCondition(b, sites, "shop", "Deployed", "True InstallSuccessful shop listens on port 80.")
 	b.Equal("the page", maps.Field("shop-page", "data"), `{"footer":"Served by gopf","title":"Open on Sundays"}`)
 	b.Contains(maps.Field("shop-page", "metadata"), string(site.GetUID()), `"controller":true`, `"helm.sdk.operatorframework.io/chart":"site"`)
-	b.Contains(b.Objects("v1", "Secret").Field("sh.helm.release.v1.shop.v1", "metadata.ownerReferences"), string(site.GetUID()))
+	b.Contains(b.Objects("v1", "Secret").Field("sh.helm.release.v1.shop.v1", "metadata.annotations"), "Site.example.com", b.Namespace+"/shop")
 	b.Contains(sites.Field("shop", "status.deployedRelease.manifest"), "name: shop-page")
 	b.AwaitEvent("shop", "OverrideValuesInUse")
 
@@ -277,18 +282,68 @@ func TestHelmGoesOnAfterACrashInMidInstall(t *testing.T) {
 }
 
 func TestHelmThatMisbehavesFailsTheCall(t *testing.T) {
-	b := bed.New(t)
-	program := filepath.Join(filepath.Dir(sdkProject(t, map[string]string{"helm": `#!/bin/sh
+	// Only the helm that hangs gets a limit which a busy machine could pass.
+	for timeout, wanted := range map[time.Duration]map[string]string{
+		100 * time.Millisecond: {"hangs": "limit of 100ms"},
+		time.Hour:              {"babbles": "not a release", "crashes": "oops", strings.Repeat("x", 54): "cannot name a release"},
+	} {
+		t.Run(timeout.String(), func(t *testing.T) {
+			b := bed.New(t)
+			program := filepath.Join(filepath.Dir(sdkProject(t, map[string]string{"helm": `#!/bin/sh
 case $2 in --short) echo v4.0.0 ;; hangs) sleep 600 ;; babbles) echo hello ;; crashes) echo oops >&2; exit 3 ;; esac
 `})), "helm")
-	startHelm(b, widgetChart(t, oneConfigMap), helm.Options{Program: program, Timeout: 5 * time.Second})
-	wanted := map[string]string{"hangs": "5s", "babbles": "not a release", "crashes": "oops", strings.Repeat("x", 54): "cannot name a release"}
-	for name := range wanted {
-		b.Widgets.Create(name, `{spec: {}}`)
+			startHelm(b, widgetChart(t, oneConfigMap), helm.Options{Program: program, Timeout: timeout})
+			for name := range wanted {
+				b.Widgets.Create(name, `{spec: {}}`)
+			}
+			for name, message := range wanted {
+				b.AwaitEvent(name, message)
+			}
+		})
 	}
-	for name, message := range wanted {
-		b.AwaitEvent(name, message)
+}
+
+func TestHelmUninstallsInAForegroundDeletion(t *testing.T) {
+	b := bed.New(t)
+	elsewhere := b.NewNamespace("elsewhere")
+	watches := widgetChart(t, oneConfigMap+`---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}, namespace: `+elsewhere+`}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}-farewell, annotations: {helm.sh/hook: pre-delete}}
+`)
+	maps, secrets := b.Objects("v1", "ConfigMap"), b.Objects("v1", "Secret")
+	// The SDK's operator makes the object the owner of the release's records.
+	helmCLI(b, "install", "inherited", filepath.Join(filepath.Dir(watches), "chart"), "--set=size=a")
+	owner := b.Widgets.Create("inherited", `{spec: {size: a}}`)
+	secrets.Patch("sh.helm.release.v1.inherited.v1", `{metadata: {ownerReferences: [
+  {apiVersion: example.com/v1, kind: Widget, name: inherited, uid: `+string(owner.GetUID())+`, controller: true}]}}`)
+	b.Widgets.Create("fresh", `{spec: {size: a}}`)
+	run, names := startHelm(b, watches, helm.Options{}), []string{"inherited", "fresh"}
+	for _, name := range names {
+		b.Widgets.AwaitReady(name, "True")
 	}
+	run.Stop() // so that the garbage collector comes first
+
+	// The held ConfigMap keeps one deletion in the foreground throughout.
+	maps.Patch("fresh", `{metadata: {finalizers: [example.com/hold]}}`)
+	for _, name := range names {
+		b.Must(b.Client.Delete(b.Ctx, b.Widgets.Get(name), client.PropagationPolicy(metav1.DeletePropagationForeground)))
+	}
+	b.Widgets.Await("inherited", "metadata.finalizers", `["`+bed.Name+`/finalizer"]`)
+	b.Eventually("the collection", func() bool { return maps.Get("fresh").GetDeletionTimestamp() != nil })
+	startHelm(b, watches, helm.Options{})
+	b.Widgets.AwaitGone("inherited")
+	b.Widgets.Await("fresh", "metadata.finalizers", `["foregroundDeletion"]`)
+	for _, name := range names {
+		b.Equal(name+"'s ConfigMap in another namespace", maps.In(elsewhere).Field(name, "kind"), "")
+		b.Equal(name+"'s record", secrets.Field("sh.helm.release.v1."+name+".v1", "kind"), "")
+	}
+	b.Contains(maps.Field("fresh-farewell", "metadata.annotations"), "operator-sdk/primary-resource")
+	maps.AwaitGone("inherited-farewell") // it could have an owner
 }
 
 func TestHelmNamesAMissingProgram(t *testing.T) {
@@ -354,13 +409,35 @@ func TestHelmKeepsRecordsThatItCannotReplace(t *testing.T) {
 		helmCLI(b, "install", name, filepath.Join(filepath.Dir(watches), "chart"), "--set=size=a")
 	}
 	secrets.Patch("sh.helm.release.v1.unfinished.v1", `{metadata: {labels: {status: pending-install}}}`)
-	secrets.Patch("sh.helm.release.v1.theirs.v1", `{metadata: {ownerReferences: [{apiVersion: other.example.com/v1, kind: Widget, name: theirs, uid: u, controller: true}]}}`)
+	owner := b.Objects("example.com/v1", "Gadget").Create("theirs", `{}`)
+	secrets.Patch("sh.helm.release.v1.theirs.v1", `{metadata: {ownerReferences: [
+  {apiVersion: example.com/v1, kind: Gadget, name: theirs, uid: `+string(owner.GetUID())+`, controller: true}]}}`)
 	startHelm(b, watches, helm.Options{})
 	b.Widgets.Create("unfinished", `{spec: {size: bad}}`)
 	b.Widgets.Create("theirs", `{spec: {size: b}}`)
 	b.Contains(awaitSDKCondition(b, b.Widgets, "unfinished", "ReleaseFailed", "True InstallError"), "no such size")
 	b.Equal("the record", secrets.Field("sh.helm.release.v1.unfinished.v1", "kind"), "Secret")
-	b.Contains(awaitSDKCondition(b, b.Widgets, "theirs", "Irreconcilable", "True"), "belongs to Widget.other.example.com")
+	b.Contains(awaitSDKCondition(b, b.Widgets, "theirs", "Irreconcilable", "True"), "belongs to Gadget.example.com theirs")
+
+	secrets.Patch("sh.helm.release.v1.theirs.v1", `{metadata: {ownerReferences: null, annotations: {operator-sdk/primary-resource-type: Site.example.com}}}`)
+	b.Widgets.Patch("theirs", `{spec: {size: c}}`)
+	b.AwaitEvent("theirs", "belongs to Site.example.com")
+}
+
+func TestHelmKeepsARefusedSecretOutOfMessages(t *testing.T) {
+	b := bed.New(t)
+	watches := widgetChart(t, `
+apiVersion: v1
+kind: Secret
+metadata: {name: s}
+data: {key: aHVzaA==, size: {{ .Values.size }} }
+`)
+	helmCLI(b, "install", "w", filepath.Join(filepath.Dir(watches), "chart"), "--set=size=YQ==")
+	b.Widgets.Create("w", `{spec: {size: not-base64}}`)
+	startHelm(b, watches, helm.Options{})
+	message := awaitSDKCondition(b, b.Widgets, "w", "ReleaseFailed", "True UpgradeError")
+	b.Contains(message, "not a valid Secret")
+	b.Equal("a value in the message or the log", strings.Contains(message+b.Log.String(), "aHVzaA"), false)
 }
 
 func TestHelmReadsAManifestThatRepeatsAKey(t *testing.T) {

@@ -2,10 +2,12 @@
 package adapters
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -18,6 +20,7 @@ import (
 var programs string
 
 func TestMain(m *testing.M) {
+	economize()
 	var err error
 	if programs, err = os.MkdirTemp("", "gopf-adapters-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -26,8 +29,25 @@ func TestMain(m *testing.M) {
 	bed.Main(m, sandbox.Options{}, func() error { return os.RemoveAll(programs) })
 }
 
+// economize spares the tests and their programs work that no test looks at.
+func economize() {
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait; the command line is read later, and wins
+	debug.SetGCPercent(400)
+	for name, value := range map[string]string{
+		"GOGC":               "400",
+		"GORACE":             "atexit_sleep_ms=0",
+		"ANSIBLE_GATHERING":  "explicit",
+		"ANSIBLE_PIPELINING": "true",
+	} {
+		if os.Getenv(name) == "" {
+			_ = os.Setenv(name, value) // it fails only for a malformed name
+		}
+	}
+}
+
+// buildGopf copies the program out of "go run", which unlike "go build" caches what it links.
 var buildGopf = sync.OnceValues(func() ([]byte, error) {
-	args := slices.Concat([]string{"build", "-o", programs}, bed.BuildFlags(), []string{"github.com/gopf-dev/gopf/cmd/gopf"})
+	args := slices.Concat([]string{"run", "-exec", "cp"}, bed.BuildFlags(), []string{"github.com/gopf-dev/gopf/cmd/gopf", filepath.Join(programs, "gopf")})
 	return exec.Command("go", args...).CombinedOutput()
 })
 

@@ -36,7 +36,9 @@ func TestMetacontrollerExample(t *testing.T) {
 	kubeconfig := "--kubeconfig=" + b.Sandbox.Kubeconfig
 	b.Contains(command(true, "--help"), "--resolve", "--name ", "--leader-elect", "manifests")
 	b.Contains(command(false, "manifests"), "the kind of menus", "add the CRD's file")
-	b.Contains(command(false, kubeconfig), "the kind of menus", "install its CRD")
+	// Not menus, which an earlier round of the test may have installed.
+	absent := metaFile(b, metaComposite(`parentResource: {apiVersion: example.com/v1, resource: unicorns}`, metaSync))
+	b.Contains(command(false, "-f", absent, kubeconfig), "the kind of unicorns", "install its CRD")
 	b.Contains(command(true, "--name", "menus", "--related", "jobs.batch", "manifests", "-f", file("crd.yaml")), "name: menus", "menus/status", "configmaps", "jobs")
 
 	var crd apiextensionsv1.CustomResourceDefinition
@@ -75,30 +77,35 @@ func TestMetacontrollerManifests(t *testing.T) {
 	good := metaComposite(parent, metaSync)
 	b.Must(register("\ufeff" + strings.ReplaceAll("# note\n---\n"+good+"---\n{apiVersion: v1, kind: Service}\n---\n", "\n", "\r\n")))
 
-	history := func(paths string) string {
-		return metaComposite(`parentResource: {apiVersion: v1, resource: endpoints, revisionHistory: {fieldPaths: [`+paths+`]}}`, metaSync)
+	history := func(paths, method string) string {
+		return metaComposite(`parentResource: {apiVersion: v1, resource: endpoints, revisionHistory: {fieldPaths: [`+paths+`]}}`, metaSync, metaChildren("pods", "method: "+method))
 	}
-	b.Must(register(history("spec")))
-	b.Must(register(history("")))
+	b.Must(register(history("spec.template", "RollingInPlace")))
+	b.Must(register(history("", "InPlace")))
 
 	for want, manifest := range map[string]string{
-		"revisionHistory.fieldPaths":            history("spec.template"),
-		"service and path would have no effect": webhook(`url: "http://a/", path: /sync`),
-		"spec.hooks.preUpdateChild":             metaComposite(parent, `hooks: {preUpdateChild: {}}`),
-		"spec.hooks.sync.webhook.URL":           webhook(`URL: "http://a/"`),
-		"neither sync nor finalize":             metaComposite(parent),
-		`method "Sideways"`:                     metaComposite(parent, metaSync, metaChildren("pods", "method: Sideways")),
-		"the kind of pod in v1":                 metaComposite(parent, metaSync, metaChildren("pod", "")),
-		`version "v3"`:                          metaComposite(parent, `hooks: {sync: {version: v3}}`),
-		"needs a url":                           webhook(`path: /sync`),
-		"URL is not valid":                      webhook(`url: "hook/sync"`),
-		"not above zero":                        webhook(`url: "http://a/", timeout: 0s`),
-		"holds no certificate":                  webhook(`url: "https://a/", caBundle: {inline: abcd}`),
-		"authorization.secretRef lacks":         webhook(`url: "https://a/", authorization: {secretRef: {name: a}}`),
-		"is also in":                            good + good,
-		"v1beta1 is not supported":              strings.Replace(good, "v1alpha1", "v1beta1", 1),
-		"no CompositeController":                "# nothing\n",
-		"annotationSelector of services":        metaController("DecoratorController", "d", metaSync, `resources: [{apiVersion: v1, resource: services, annotationSelector: {matchExpressions: [{key: a, operator: In}]}}]`),
+		"fieldPaths would have no effect":         history("spec.template", "InPlace"),
+		`"spec.", which is no path`:               history("spec.", "RollingInPlace"),
+		"statusChecks would have no effect":       metaComposite(parent, metaSync, metaChildren("pods", "method: InPlace, "+metaWarm)),
+		"conditions has no type":                  metaComposite(parent, metaSync, metaChildren("pods", "method: RollingInPlace, statusChecks: {conditions: [{}]}")),
+		"endpointConfigs[1] would have no effect": metaComposite(parent, metaSync, `endpointConfigs: [{host: "example.com:80", basicAuth: {secretRef: {name: a, namespace: b}}}, {host: example.org}]`),
+		"no effect over http":                     webhook(`url: "http://a/", clientTLS: {secretRef: {name: a, namespace: b}}`),
+		"service and path would have no effect":   webhook(`url: "http://a/", path: /sync`),
+		"spec.hooks.preUpdateChild":               metaComposite(parent, `hooks: {preUpdateChild: {}}`),
+		"spec.hooks.sync.webhook.URL":             webhook(`URL: "http://a/"`),
+		"neither sync nor finalize":               metaComposite(parent),
+		`method "Sideways"`:                       metaComposite(parent, metaSync, metaChildren("pods", "method: Sideways")),
+		"the kind of pod in v1":                   metaComposite(parent, metaSync, metaChildren("pod", "")),
+		`version "v3"`:                            metaComposite(parent, `hooks: {sync: {version: v3}}`),
+		"needs a url":                             webhook(`path: /sync`),
+		"URL is not valid":                        webhook(`url: "hook/sync"`),
+		"not above zero":                          webhook(`url: "http://a/", timeout: 0s`),
+		"holds no certificate":                    webhook(`url: "https://a/", caBundle: {inline: abcd}`),
+		"authorization.secretRef lacks":           webhook(`url: "https://a/", authorization: {secretRef: {name: a}}`),
+		"is also in":                              good + good,
+		"v1beta1 is not supported":                strings.Replace(good, "v1alpha1", "v1beta1", 1),
+		"no CompositeController":                  "# nothing\n",
+		"annotationSelector of services":          metaController("DecoratorController", "d", metaSync, `resources: [{apiVersion: v1, resource: services, annotationSelector: {matchExpressions: [{key: a, operator: In}]}}]`),
 	} {
 		if err := register(manifest); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "controller.yaml") {
 			t.Errorf("got %v, want the file and %s", err, want)
@@ -119,7 +126,7 @@ func TestMetacontrollerFinalizerIsExplainedAndReleased(t *testing.T) {
 	b.Widgets.Create("stays", `metadata: {finalizers: [gopf-metacontroller/finalizer, metacontroller.io/compositecontroller-other, `+metaFinalizer+`]}`)
 	b.Widgets.Create("goes", `metadata: {finalizers: [`+metaFinalizer+`]}`)
 	b.Widgets.Delete("goes")
-	b.Contains(command("explain", "widget/stays"), metaFinalizer+", of the handler compositecontroller-demo")
+	b.Contains(command("explain", "widget/stays"), metaFinalizer+", which the handler compositecontroller-demo replaces")
 	b.Contains(command("explain", "widget/goes"), metaFinalizer+", until the handler compositecontroller-demo removes it")
 	b.Contains(command("release", "--yes"), "finalizer "+metaFinalizer)
 	b.Widgets.AwaitGone("goes")

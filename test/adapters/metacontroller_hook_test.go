@@ -99,13 +99,17 @@ func metaFile(b *bed.Bed, text string) string {
 
 // run starts an operator for which example.com is the hook.
 func (h *metaHook) run(manifest string, opts ...runtime.Option) *bed.Run {
-	return h.bed.Start(func(op *runtime.Operator) {
-		h.bed.Must(metacontroller.Register(op, metacontroller.Options{
-			Files:   []string{metaFile(h.bed, manifest)},
-			Cluster: func() (*rest.Config, error) { return h.bed.Sandbox.Config, nil },
-			Resolve: map[string]string{"example.com": h.server.Listener.Addr().String()},
-		}))
-	}, opts...)
+	return h.runAs(bed.Name, manifest, opts...)
+}
+
+func (h *metaHook) runAs(name, manifest string, opts ...runtime.Option) *bed.Run {
+	op := runtime.New(name, opts...)
+	h.bed.Must(metacontroller.Register(op, metacontroller.Options{
+		Files:   []string{metaFile(h.bed, manifest)},
+		Cluster: func() (*rest.Config, error) { return h.bed.Sandbox.Config, nil },
+		Resolve: map[string]string{"example.com": h.server.Listener.Addr().String()},
+	}))
+	return h.bed.Launch(op)
 }
 
 func metaController(kind, name string, spec ...string) string {
@@ -122,6 +126,7 @@ const (
 	metaSync      = `hooks: {sync: {webhook: {url: "http://example.com/sync"}}}`
 	metaFinalize  = `hooks: {sync: {webhook: {url: "http://example.com/sync"}}, finalize: {webhook: {service: {name: example, namespace: com}, path: /finalize}}}`
 	metaFinalizer = "metacontroller.io/compositecontroller-demo"
+	metaOurs      = bed.Name + "/finalizer"
 )
 
 func metaChildren(resource, strategy string) string {

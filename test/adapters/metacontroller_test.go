@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -52,33 +52,6 @@ func metaPodSpec(image string) string {
 	return `{containers: [{name: main, image: ` + image + `, ports: [{containerPort: 80}], resources: {requests: {cpu: 0.5}}}]}`
 }
 
-func TestMetacontrollerRollsOneAtATime(t *testing.T) {
-	t.Parallel()
-	for _, method := range []string{"RollingRecreate", "RollingInPlace"} {
-		t.Run(method, func(t *testing.T) {
-			b := bed.New(t)
-			pods := b.Objects("v1", "Pod")
-			image := func(name string) string {
-				return fmt.Sprint(strings.Contains(pods.Field(name, "spec.containers"), `"two"`))
-			}
-			newMetaHook(b, metaPods).run(metaComposite(metaGenerated, metaSync,
-				metaChildren("pods", "method: "+method+`, statusChecks: {conditions: [{type: Warm, status: "True", reason: Done}]}`)))
-			b.Widgets.Create("w", `spec: {names: a b, value: one}`)
-			b.Widgets.Await("w", "status.seen", "a,b")
-			first := pods.Get("a").GetUID()
-
-			b.Widgets.Patch("w", `spec: {value: two}`)
-			b.Eventually("the first update", func() bool { return image("a") == "true" })
-			b.Equal("recreated", pods.Get("a").GetUID() != first, method == "RollingRecreate")
-			pods.PatchStatus("a", `conditions: [{type: Warm, status: "True", reason: Almost}]`)
-			b.AwaitLog("the rollout waits")
-			b.Equal("second updated", image("b"), false)
-			pods.PatchStatus("a", `conditions: [{type: Warm, status: "True", reason: Done}]`)
-			b.Eventually("the second update", func() bool { return image("b") == "true" })
-		})
-	}
-}
-
 func TestMetacontrollerTakesOverChildren(t *testing.T) {
 	t.Parallel()
 	for _, method := range []string{"OnDelete", "InPlace", "Recreate", "RollingRecreate"} {
@@ -97,7 +70,7 @@ func TestMetacontrollerTakesOverChildren(t *testing.T) {
 			b.Widgets.Settle("w")
 			b.Equal("UID", pods.Get("kept").GetUID(), kept)
 			b.Equal("stale recreated", string(pods.Get("stale").GetUID()) != stale, strings.HasSuffix(method, "Recreate"))
-			b.Equal("finalizers", b.Widgets.Get("w").GetFinalizers(), []string{metaFinalizer})
+			b.Equal("finalizers", b.Widgets.Get("w").GetFinalizers(), []string{metaOurs})
 
 			run.Stop()
 			writes := pods.Writes("kept") + b.Widgets.Writes("w")
@@ -108,67 +81,21 @@ func TestMetacontrollerTakesOverChildren(t *testing.T) {
 	}
 }
 
-// metaDrain removes one child per call once it is finalizing.
-func metaDrain(b *bed.Bed) func(metaCall) {
-	return func(c metaCall) {
-		seen := metaNames(c.Children["ConfigMap.v1"])
-		if !c.Finalizing {
-			metaBySpec(c)
-			return
-		}
-		b.Calls.Add("%s %s", c.r.URL.Path, seen)
-		_, rest, _ := strings.Cut(seen, ",")
-		c.reply(`{children: %s, finalized: %v}`, metaConfigMaps(strings.ReplaceAll(rest, ",", " "), ""), seen == "")
-	}
-}
-
-func TestMetacontrollerFinalizes(t *testing.T) {
+func TestMetacontrollerDropsAFieldThatMetacontrollerWrote(t *testing.T) {
 	b := bed.New(t)
-	newMetaHook(b, metaDrain(b)).run(metaComposite(metaGenerated, metaFinalize, metaChildren("configmaps", "")))
-	b.Widgets.Create("w", `spec: {names: a b}`)
-	b.Widgets.Await("w", "status.seen", "a,b")
-	b.Widgets.Settle("w")
-	b.Widgets.Delete("w")
-	b.Widgets.AwaitGone("w")
-	b.Calls.Are("/finalize a,b", "/finalize b", "/finalize ")
-}
-
-func TestMetacontrollerFinishesADeletionUnderWay(t *testing.T) {
-	b := bed.New(t)
-	parent := b.Widgets.Create("w", `{metadata: {finalizers: [`+metaFinalizer+`, example.com/other]}}`)
-	b.Objects("v1", "ConfigMap").Create("a", fmt.Sprintf(`metadata: {%s, labels: {controller-uid: %q}}`, metaOwner(parent), parent.GetUID()))
-	b.Widgets.Delete("w")
-	newMetaHook(b, metaDrain(b)).run(metaComposite(metaGenerated, metaFinalize, metaChildren("configmaps", "method: Recreate")))
-	b.Widgets.Await("w", "metadata.finalizers", `["example.com/other"]`)
-	b.Widgets.Settle("w")
-	b.Calls.Are("/finalize a", "/finalize ")
-}
-
-func TestMetacontrollerDropsTheFinalizerWithoutAHook(t *testing.T) {
-	b := bed.New(t)
-	for _, name := range []string{"stays", "goes"} {
-		b.Widgets.Create(name, `{metadata: {finalizers: [`+metaFinalizer+`]}}`)
-	}
-	b.Widgets.Delete("goes")
-	newMetaHook(b, metaBySpec).run(metaComposite(metaGenerated, metaSync))
-	b.Widgets.AwaitGone("goes")
-	b.Widgets.Await("stays", "metadata.finalizers", "")
-}
-
-func TestMetacontrollerLeavesChildrenToAForegroundDeletion(t *testing.T) {
-	b := bed.New(t)
-	maps := b.Objects("v1", "ConfigMap")
+	maps, parent := b.Objects("v1", "ConfigMap"), b.Widgets.Create("w", `spec: {value: "{a: x, b: x}"}`)
+	left, err := handler.ParseYAML(fmt.Appendf(nil, `{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: %s, %s, labels: {controller-uid: %q}}, data: {a: x, b: x}}`,
+		b.Namespace, metaOwner(parent), parent.GetUID()))
+	b.Must(err)
+	b.Must(b.Client.Create(b.Ctx, left[0], client.FieldOwner("metacontroller")))
 	newMetaHook(b, func(c metaCall) {
-		c.reply(`{status: {seen: %q, finalizing: %v}, children: %s}`, metaNames(c.Children["ConfigMap.v1"]), c.Finalizing, metaConfigMaps("held "+c.spec("names"), ""))
-	}).run(metaComposite(metaGenerated, metaFinalize, metaChildren("configmaps", "")))
-	parent := b.Widgets.Create("w", `spec: {names: a}`)
-	b.Widgets.Await("w", "status.seen", "a,held")
-	maps.Patch("held", `metadata: {finalizers: [example.com/other]}`)
-	b.Must(b.Client.Delete(b.Ctx, parent, client.PropagationPolicy(metav1.DeletePropagationForeground)))
-	b.Widgets.Await("w", "status.seen", "held")
-	b.Widgets.Settle("w")
-	b.Equal("finalizing", b.Widgets.Field("w", "status.finalizing"), true)
-	b.Equal("child remade", maps.Get("a") != nil, false)
+		c.reply(`children: [{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: %s}]`, c.spec("value"))
+	}).run(metaComposite(metaGenerated, metaSync, metaChildren("configmaps", "method: InPlace")))
+	b.Widgets.Await("w", "status.observedGeneration", "1")
+	maps.Patch("c", `data: {foreign: x}`)
+	b.Widgets.Patch("w", `spec: {value: "{a: x}"}`)
+	maps.Await("c", "data", `{"a":"x","foreign":"x"}`)
+	b.Equal("UID", maps.Get("c").GetUID(), left[0].GetUID())
 }
 
 func TestMetacontrollerAdoptsAndReleases(t *testing.T) {
@@ -217,10 +144,19 @@ func TestMetacontrollerDecorators(t *testing.T) {
 	b.Equal("UID", maps.Get("first").GetUID(), left.GetUID())
 
 	services.Patch("s", `metadata: {annotations: {first: null}}`)
-	services.Await("s", "metadata.finalizers", `["metacontroller.io/decoratorcontroller-second"]`)
+	maps.AwaitGone("first")
+	services.Settle("s")
+	b.Equal("finalizers", services.Get("s").GetFinalizers(), []string{metaOurs})
 	b.Equal("labels", services.Field("s", "metadata.labels"), `{"second":"second","tier":"web"}`)
 	b.Equal("attachments", []bool{maps.Get("first") != nil, maps.Get("second") != nil, maps.Get("foreign") != nil}, []bool{false, true, true})
 	b.Equal("calls for the unselected", len(b.Calls.With("plain")), 0)
+
+	services.Patch("s", `metadata: {annotations: {second: null}}`)
+	services.Await("s", "metadata.finalizers", "")
+	b.Equal("attachment left", maps.Get("second") != nil, false)
+	services.Patch("s", `metadata: {annotations: {first: "a b/c"}}`)
+	services.Await("s", "metadata.labels", `{"first":"first","tier":"web"}`)
+	b.Equal("finalizers once it matches again", services.Get("s").GetFinalizers(), []string{metaOurs})
 }
 
 func TestMetacontrollerCustomize(t *testing.T) {

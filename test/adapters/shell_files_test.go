@@ -57,14 +57,15 @@ func TestShellBadRunDeletesNothing(t *testing.T) {
 		"nonsense":  {`echo '{"operation": "Smash"}' >>"$KUBERNETES_PATCH_PATH"`, "is not an operation"},
 		"truncated": {`echo '{"operation": "De' >>"$KUBERNETES_PATCH_PATH"`, "KUBERNETES_PATCH_PATH"},
 		"metric":    {`echo '{"name": "go_threads", "set": 1}' >"$METRICS_PATH"`, "operator's own metrics"},
+		"clash":     {`echo '{"name": "both", "set": 1} {"name": "both", "add": 1}' >"$METRICS_PATH"`, "keep to one action"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newShellBed(t)
 			if b.options.RetryDelay = time.Hour; name == "hang" {
-				b.options.Timeout = 3 * time.Second
+				b.options.Timeout = time.Second
 			}
 			b.Widgets.Create("w", "{}")
-			b.hook("a", "onStartup: 1", `jq -n '{operation: "DeleteInBackground", kind: "Widget", namespace: $ENV.NS, name: "w"}' >"$KUBERNETES_PATCH_PATH"`+"\n"+c.body)
+			b.hook("a", "onStartup: 1", `printf '{"operation": "DeleteInBackground", "kind": "Widget", "namespace": "%s", "name": "w"}\n' "$NS" >"$KUBERNETES_PATCH_PATH"`+"\n"+c.body)
 			b.start()
 			b.AwaitLog("its queue waits for the retry")
 			b.Contains(b.Log.String(), c.want)
@@ -111,4 +112,20 @@ func TestShellStatusPatchOutlivesAFailure(t *testing.T) {
 	b.start()
 	b.Widgets.Await("w", "status.phase", "Failed")
 	b.Equal("the spec", b.Widgets.Field("w", "spec.size"), "")
+}
+
+func TestShellRefusedPatchKeepsASecretOutOfTheLog(t *testing.T) {
+	b := newShellBed(t)
+	b.options.RetryDelay = time.Hour
+	b.Objects("v1", "Secret").Create("s", "{data: {key: aHVzaA==}}")
+	b.hook("a", "onStartup: 1", `jq -n '{kind: "Secret", namespace: $ENV.NS, name: "s"} |
+  . + {operation: "MergePatch", mergePatch: {data: {new: "plain!"}}},
+  . + {operation: "JSONPatch", jsonPatch: [{op: "add", path: "/data/new", value: "plain!"}]},
+  . + {operation: "JQPatch", jqFilter: ".data.new = \"plain!\""}' >"$KUBERNETES_PATCH_PATH"`)
+	b.start()
+	b.AwaitLog("its queue waits for the retry")
+	b.Contains(b.Log.String(), "entry 1: MergePatch", "entry 2: JSONPatch", "entry 3: JQPatch", "not a valid Secret")
+	for _, value := range []string{"aHVzaA", "plain!"} {
+		b.Equal("the log has "+value, strings.Contains(b.Log.String(), value), false)
+	}
 }

@@ -17,16 +17,45 @@ import (
 func TestShellDiscoveryAndStartupOrder(t *testing.T) {
 	b := newShellBed(t)
 	b.hook("a.sh", "onStartup: 20", `echo "a $# $(tr -d '\n' <"$BINDING_CONTEXT_PATH")" >>"$SEEN"`)
-	b.hook("deep/b $(x).sh", "onStartup: 3", `echo "b in ${PWD##*/} $(kubectl get namespace "$NS" --cache-dir "$FLAGS" -o name)" >>"$SEEN"`)
+	b.hook("deep/b $(x).sh", "onStartup: 3", `echo "b in ${PWD##*/}" >>"$SEEN"`)
 	b.file("c", "#!/bin/sh\nprintf '\\357\\273\\277---\\r\\n# note\\r\\n---\\r\\nconfigVersion: v1\\r\\nonStartup: 1\\r\\n'", 0o700)
 	b.hook("..data/linked", "onStartup: 30", `echo linked >>"$SEEN"`)
 	b.Must(os.Symlink("..data/linked", filepath.Join(b.dir, "linked")))
+	b.hook("..data/mounted/z", "onStartup: 31", `echo "in a linked directory" >>"$SEEN"`)
+	b.Must(os.Symlink("..data/mounted", filepath.Join(b.dir, "mounted")))
+	b.Must(os.Symlink("..", filepath.Join(b.dir, "deep/loop")))
+	b.Must(os.Symlink("nowhere", filepath.Join(b.dir, "dangling.md")))
 	for _, skipped := range []string{".hidden", "lib/x", "deep/lib/x", "notes.md", "x.yaml"} {
 		b.file(skipped, "#!/bin/sh\nexit 1", 0o700)
 	}
 	b.file("plain.sh", "exit 1", 0o600)
 	b.start()
-	b.saw("b in deep namespace/"+b.Namespace, `a 0 [{"binding":"onStartup"}]`, "linked")
+	b.saw("b in deep", `a 0 [{"binding":"onStartup"}]`, "linked", "in a linked directory")
+}
+
+func TestShellHooksReachTheClusterWithoutTheOperatorsCredentials(t *testing.T) {
+	b := newShellBed(t)
+	b.file("a", shellPrelude+`cp "$KUBECONFIG" "$FLAGS/kubeconfig${1-}"
+if [ "${1-}" = --config ]; then echo '{configVersion: v1, onStartup: 1}'; exit; fi
+kubectl create configmap made --namespace "$NS" -o name >>"$SEEN"
+echo "${TMPDIR-}" "$(dirname "$KUBECONFIG")" >"$FLAGS/dirs"`, 0o700)
+	b.start()
+	b.AwaitLog("Hook enabled")
+	b.saw("configmap/made")
+	b.Equal("its owners", b.Objects("v1", "ConfigMap").Field("made", "metadata.ownerReferences"), "")
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join(b.flags, name))
+		b.Must(err)
+		return strings.TrimSuffix(string(text), "\n")
+	}
+	for _, name := range []string{"kubeconfig", "kubeconfig--config"} {
+		b.Contains(read(name), "server: https://127.0.0.1:")
+		b.Equal("the operator's token in "+name, strings.Contains(read(name), b.options.Cluster.BearerToken), false)
+	}
+	dir, kept := strings.CutPrefix(read("dirs"), os.Getenv("TMPDIR")+" ")
+	b.Equal("TMPDIR is the operator's", kept, true)
+	_, err := os.Stat(dir)
+	b.Equal("the kubeconfig is removed", os.IsNotExist(err), true)
 }
 
 func TestShellRefusesMistakesTogether(t *testing.T) {
@@ -163,7 +192,7 @@ kubernetes: [{name: w, kind: Widget, executeHookOnSynchronization: false}]
 settings: {executionMinInterval: 10ms, executionBurst: 1}`, `see '"\($ENV.WHO) \(.type) \(.snapshots)"'`)
 	replica := func(who string) *bed.Run {
 		b.options.Env = append(slices.Clip(b.options.Env), "WHO="+who)
-		return b.start(runtime.WithLeaderElection(b.Namespace))
+		return b.start(runtime.WithLeaderElection(b.Namespace), runtime.WithLeaseDuration(45*time.Second)) // load must not cost the lease
 	}
 	first := replica("first")
 	b.await(`first Schedule {"w":[]}`)

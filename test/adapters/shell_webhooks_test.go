@@ -27,7 +27,7 @@ func shellTry(b *bed.Bed, objects bed.Objects, name string, labels map[string]st
 
 func TestShellAdmission(t *testing.T) {
 	b := newShellBed(t)
-	const rules = `rules: [{apiGroups: [example.com], apiVersions: ["*"], resources: [widgets, gadgets], operations: [CREATE]}]`
+	const rules = `timeoutSeconds: 30, rules: [{apiGroups: [example.com], apiVersions: ["*"], resources: [widgets, gadgets], operations: [CREATE]}]`
 	b.hook("validate", "kubernetesValidating: [{name: v.example.com, includeSnapshotsFrom: [banned], "+rules+`}]
 kubernetes: [{name: banned, kind: cm, executeHookOnEvent: [], executeHookOnSynchronization: false}]`,
 		`case $(jq -r '.[0].review.request.name' "$BINDING_CONTEXT_PATH") in crash) echo private >&2; exit 1;; mute) exit;; esac

@@ -398,10 +398,11 @@ func TestMistakesInOptions(t *testing.T) {
 	widgets.OnSync("c", nothing, handler.Owns("Deployment", "apps/v1"), handler.Watches("v1", "Secret", handler.OnlyLabeled("a b")),
 		handler.Owns("v1", "Pod", handler.Rolling(), handler.UpdateOnDelete()), handler.Owns("v1", "Pod", handler.ReadyCondition("Ready", "True")),
 		handler.Owns("v1", "Pod", handler.AdoptMatching(func(*corev1.Pod) (labels.Selector, error) { return nil, nil })))
+	widgets.OnSync("d", nothing, handler.Finalizes(), handler.BestEffort())
 	got := fmt.Sprint(op.Run(t.Context()))
 	for _, want := range []string{
 		"no meaning for event", "no meaning for create", "not an apiVersion and a kind", "not a selector",
-		"both Rolling and UpdateOnDelete", "nothing waits for it", "its function is for v1.Pod",
+		"both Rolling and UpdateOnDelete", "nothing waits for it", "its function is for v1.Pod", "BestEffort would let go",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q is missing from:\n%s", want, got)

@@ -7,6 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
@@ -38,33 +42,51 @@ func TestPromise10TimersStartAtOnceNeverPileUpAndStopAtDeletion(t *testing.T) {
 }
 
 func TestPromise10RestartSpreadsTimersAndNewObjectsGoFirst(t *testing.T) {
-	const objects = 30
+	const objects = 1000
 	b := bed.New(t)
+	var ticks, ticksBeforeNew atomic.Int64
+	// ConfigMaps cost the server least.
 	register := func(op *runtime.Operator) {
-		bed.Widgets(op).OnTimer("tick", timer.Every(time.Hour), b.Calls.Note("tick"))
+		handler.For[corev1.ConfigMap](op, "v1", "ConfigMap").OnTimer("tick", timer.Every(time.Minute), func(_ context.Context, r *handler.Request[corev1.ConfigMap]) (any, error) {
+			if r.Object.Name == "new" {
+				ticksBeforeNew.CompareAndSwap(0, ticks.Load())
+			} else if once := handler.Memo[atomic.Bool](r); !once.Swap(true) {
+				ticks.Add(1)
+			}
+			return nil, nil
+		})
 	}
-	settleAll := func() {
-		for i := range objects {
-			b.Widgets.Settle(fmt.Sprint("old", i))
+	var creating errgroup.Group
+	creating.SetLimit(16)
+	for i := range objects {
+		creating.Go(func() error {
+			return b.Client.Create(b.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: fmt.Sprint("old", i)}})
+		})
+	}
+	b.Must(creating.Wait())
+	run := b.Start(register)
+	b.AwaitCount("first ticks", objects, ticks.Load)
+	for i := range objects {
+		b.Objects("v1", "ConfigMap").Settle(fmt.Sprint("old", i))
+	}
+	run.Stop()
+
+	began := b.Now()
+	// Each tick has a random place in the minute, so their number follows the clock.
+	noMoreThanDue := func(when string, ticked int64) {
+		if due := objects * b.Now().Sub(began).Minutes(); float64(ticked-objects) > due+objects/10 {
+			t.Errorf("%s, %d objects had ticked, and about %.0f were due", when, ticked-objects, due)
 		}
 	}
-	for i := range objects {
-		b.Widgets.Create(fmt.Sprint("old", i), "{spec: {}}")
-	}
-	run := b.Start(register)
-	settleAll()
-	run.Stop()
-	began := b.Now()
-	b.Start(register)
-	created(b, "{spec: {}}")
-	b.Equal("the new object's ticks", b.Calls.With("tick w"), "[tick w]")
-	settleAll()
-	if ticks := len(b.Calls.With("tick old")); ticks == 2*objects && b.Now().Sub(began) < 30*time.Second {
-		t.Fatal("every old object ticked straight after the restart")
-	}
+	b.Start(register).AwaitReady()
+	b.Objects("v1", "ConfigMap").Create("new", "{}")
+	b.Eventually("the new object's tick", func() bool { return ticksBeforeNew.Load() > 0 })
+	noMoreThanDue("before the new one", ticksBeforeNew.Load())
+	b.Advance(20 * time.Second)
+	b.AwaitCount("ticks", objects+objects/4, ticks.Load)
+	noMoreThanDue("after 20 s", ticks.Load())
 	b.Advance(time.Minute)
-	settleAll()
-	b.Equal("ticks within a minute", len(b.Calls.With("tick old")), 2*objects)
+	b.AwaitCount("ticks", 2*objects, ticks.Load)
 }
 
 func TestTimerWithAConstantResultWritesOnce(t *testing.T) {

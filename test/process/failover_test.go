@@ -220,6 +220,23 @@ func TestLeaseIsKeptFromUnderAHandlerThatIgnoresItsContext(t *testing.T) {
 	b.Equal("holder", holder(b), leader)
 }
 
+func TestAStopDuringAHangingWriteBlamesNoHandler(t *testing.T) {
+	b := bed.New(t)
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/a/status") && len(b.Calls.With("make")) > 0 {
+			b.Calls.Add("write")
+			<-b.Ctx.Done()
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	run := b.Start(func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", b.Calls.Note("make")) })
+	b.Widgets.Create("a", "spec: {}")
+	b.Calls.Await("write", 1)
+	run.Interrupt()
+	b.Contains(run.Wait().Error(), "before the API server had stored every outcome")
+}
+
 func TestReplicaThatCannotStartUpLeavesTheLeaseAlone(t *testing.T) {
 	b := bed.New(t)
 	b.Start(func(op *runtime.Operator) {

@@ -82,7 +82,16 @@ func (u *user) edit(name string) {
 
 func (u *user) delete(name string) {
 	w := u.objects[name]
-	u.Must(u.Client.Delete(u.Ctx, blank(w.kind, u.Namespace, name)))
+	// Without the precondition, the server overlooks a finalizer that arrives in mid-deletion.
+	u.Eventually("a deletion without a conflict", func() bool {
+		object := blank(w.kind, u.Namespace, name)
+		u.Must(u.Client.Get(u.Ctx, client.ObjectKeyFromObject(object), object))
+		err := u.Client.Delete(u.Ctx, object, client.Preconditions{ResourceVersion: new(object.GetResourceVersion())})
+		if !apierrors.IsConflict(err) {
+			u.Must(err)
+		}
+		return err == nil
+	})
 	w.deleted = true
 	u.tally.add("deletes")
 }

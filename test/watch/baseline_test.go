@@ -70,9 +70,10 @@ func TestMemoryReturnsToItsBaselineAfter10000Objects(t *testing.T) {
 			})
 		}
 		b.Must(creating.Wait())
-		b.Eventually("every daemon", func() bool { return started.Load() == int64((round+1)*perRound) })
+		b.AwaitCount("daemons", int64((round+1)*perRound), started.Load)
 		b.Must(b.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(b.Namespace)))
-		b.Eventually("every deletion", func() bool { return deleted.Load() == started.Load() && len(index.Keys()) == 0 })
+		b.AwaitCount("deletions", started.Load(), deleted.Load)
+		b.Eventually("an empty index", func() bool { return len(index.Keys()) == 0 })
 	}
 	comeAndGo(0) // so that maps, pools and connections have reached their size
 	goroutines, heap := goruntime.NumGoroutine(), liveHeap()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,7 +51,7 @@ func TestListingsArePagedAndNeverStale(t *testing.T) {
 	pages := slices.DeleteFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool {
 		return !r.Query.Has("limit") || !strings.HasSuffix(r.Path, "/widgets")
 	})
-	b.Equal("pages, and the version asked for", fmt.Sprint(len(pages), pages[0].Query["resourceVersion"]), "2 []")
+	b.Equal("pages, and the version asked for", fmt.Sprint(len(pages), pages[0].Query["resourceVersion"]), "3 []")
 }
 
 // It restarts the server, so it is not parallel.
@@ -134,10 +135,10 @@ func TestThrottlingIsWaitedOut(t *testing.T) {
 		})
 		b.Proxy.CutWatches()
 		b.Widgets.Create("w", "{spec: {}}")
-		b.Eventually("five refusals", func() bool { return refused.Load() >= 5 })
+		b.Eventually("refusals for 20 s", func() bool { return refused.Load() >= 5 && b.Now().Sub(began) > 20*time.Second })
 		relent()
-		if took := b.Now().Sub(began); took.Seconds() < 2 {
-			b.T.Errorf("five requests in %v ignore Retry-After", took)
+		if took := b.Now().Sub(began); float64(refused.Load()) > 2*took.Seconds() {
+			b.T.Errorf("%d requests in %v ignore Retry-After", refused.Load(), took)
 		}
 		b.Widgets.Settle("w")
 		b.Calls.Are("create first", "create w")

@@ -9,11 +9,8 @@ import (
 
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/yamlfile"
 )
-
-// Documents returns each document that is not empty, as JSON.
-func Documents(data []byte) ([][]byte, error) { return yamldoc.Documents(data) }
 
 // Strict decodes one JSON document. Keys are case-sensitive, whole numbers in an
 // untyped value become int64, and each field that T lacks is refused by its path.
@@ -28,7 +25,7 @@ func Strict[T any](document []byte) (T, error) {
 
 // Decode reads each document that is not empty with [Strict].
 func Decode[T any](data []byte) ([]T, error) {
-	documents, err := Documents(data)
+	documents, err := yamlfile.Documents(data)
 	if err != nil {
 		return nil, err
 	}

@@ -46,8 +46,8 @@ func (p *Proxy) writeKubeconfig(address net.Addr, certificate tls.Certificate) e
 func Overrides() []string { return []string{"K8S_AUTH_", "HELM_KUBE"} }
 
 // Env is the environment that sends a program to the proxy. Clients cache by
-// address, which is new in each run, so their files go to Dir.
+// address, which is new in each run, so kubectl's files go to Dir.
 func (p *Proxy) Env() []string {
 	direct := "127.0.0.1," + os.Getenv("NO_PROXY") + "," + os.Getenv("no_proxy")
-	return []string{"KUBECONFIG=" + p.Kubeconfig, "KUBECACHEDIR=" + p.Dir, "TMPDIR=" + p.Dir, "NO_PROXY=" + direct, "no_proxy=" + direct}
+	return []string{"KUBECONFIG=" + p.Kubeconfig, "KUBECACHEDIR=" + p.Dir, "NO_PROXY=" + direct, "no_proxy=" + direct}
 }

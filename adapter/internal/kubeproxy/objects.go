@@ -48,7 +48,7 @@ func (p *Proxy) amend(w http.ResponseWriter, r *http.Request) (*http.Request, er
 		return r, nil
 	}
 	r = r.WithContext(request.WithRequestInfo(r.Context(), info))
-	if info.Verb != "create" && info.Verb != "update" {
+	if p.options.Amend == nil || info.Verb != "create" && info.Verb != "update" {
 		return r, nil
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))

@@ -30,8 +30,8 @@ type Options struct {
 	Config *rest.Config
 	// Namespace is the kubeconfig's default.
 	Namespace string
-	// Amend may change an object that is about to be created or, if replaces is set,
-	// to take another's place.
+	// Amend, unless nil, may change an object that is about to be created or, if
+	// replaces is set, to take another's place.
 	Amend func(o *unstructured.Unstructured, replaces bool)
 	// Observe, unless nil, is told of each object in a JSON reply before the program is.
 	// An error fails the request.
@@ -66,7 +66,7 @@ func (p *Proxy) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	transport, err := rest.TransportFor(p.options.Config)
+	transport, err := newTransport(p.options.Config)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,8 @@ func (p *Proxy) start(ctx context.Context) error {
 	}
 	quiet := log.New(io.Discard, "", 0) // the program reports what goes wrong
 	p.forward = &httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorLog: quiet, ModifyResponse: p.observe,
+		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		ModifyResponse: func(reply *http.Response) error { return errors.Join(hideSecret(reply), p.observe(reply)) },
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.Out.Header.Del("Authorization")
@@ -135,7 +136,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 func refuse(w http.ResponseWriter, code int32, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(int(code))
-	_ = json.NewEncoder(w).Encode(metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: code, Message: message,
-	})
+	_ = json.NewEncoder(w).Encode(failure(code, message))
+}
+
+func failure(code int32, message string) metav1.Status {
+	return metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: code, Message: message}
 }

@@ -155,6 +155,15 @@ func (b *Bed) Eventually(what string, holds func() bool) {
 	}
 }
 
+// AwaitCount waits for a count to reach goal. Each step forward renews the patience,
+// so that a large job does not fail on a busy machine.
+func (b *Bed) AwaitCount(what string, goal int64, count func() int64) {
+	b.T.Helper()
+	for reached := count(); reached < goal; reached = count() {
+		b.Eventually(fmt.Sprintf("%d %s, having %d", goal, what, reached), func() bool { return count() > reached })
+	}
+}
+
 // Equal fails the test unless two values print alike.
 func (b *Bed) Equal(what string, got, want any) {
 	b.T.Helper()

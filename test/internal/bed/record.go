@@ -43,7 +43,7 @@ func (c *Calls) With(prefix string) []string {
 // Await waits until at least n lines start with prefix.
 func (c *Calls) Await(prefix string, n int) {
 	c.bed.T.Helper()
-	c.bed.Eventually(fmt.Sprintf("%d calls of %q", n, prefix), func() bool { return len(c.With(prefix)) >= n })
+	c.bed.AwaitCount(fmt.Sprintf("calls of %q", prefix), int64(n), func() int64 { return int64(len(c.With(prefix))) })
 }
 
 // Are fails the test unless these are all the lines, in order.

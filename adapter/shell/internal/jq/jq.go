@@ -6,6 +6,7 @@
 package jq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,6 +27,8 @@ const (
 	startTime = time.Minute
 )
 
+var errWorkerEnded = errors.New("the jq worker ended")
+
 // Check says why a filter cannot run.
 func Check(filter string) error {
 	_, err := compile(filter)
@@ -42,6 +45,9 @@ func compile(filter string) (*gojq.Code, error) {
 
 // Runner runs one filter at a time. The zero value is ready, and starts its worker when needed.
 type Runner struct {
+	// timeLimit, unless zero, replaces maxTime.
+	timeLimit time.Duration
+
 	mu        sync.Mutex
 	worker    *exec.Cmd
 	requests  *json.Encoder
@@ -56,28 +62,39 @@ func (r *Runner) Run(ctx context.Context, filter string, input json.RawMessage) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	wasIdle := r.worker != nil
+	result, err := r.ask(ctx, filter, input)
+	// Someone may have killed the worker while it waited, which is no fault of the filter.
+	if wasIdle && errors.Is(err, errWorkerEnded) && ctx.Err() == nil {
+		return r.ask(ctx, filter, input)
+	}
+	return result, err
+}
+
+func (r *Runner) ask(ctx context.Context, filter string, input json.RawMessage) (json.RawMessage, error) {
 	if r.worker == nil {
 		if err := r.start(); err != nil {
 			return nil, fmt.Errorf("start the jq worker: %w", err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, maxTime+startTime)
+	limit := cmp.Or(r.timeLimit, maxTime)
+	ctx, cancel := context.WithTimeout(ctx, limit+startTime)
 	defer cancel()
 	process := r.worker.Process
 	spare := context.AfterFunc(ctx, func() { _ = process.Kill() })
 	var answer response
-	err := r.requests.Encode(request{filter, input})
+	err := r.requests.Encode(request{filter, input, limit})
 	if err == nil {
 		err = r.responses.Decode(&answer)
 	}
 	if spared := spare(); err != nil || !spared {
 		switch r.stop() {
 		case exitTime:
-			return nil, fmt.Errorf("the filter ran for longer than the limit of %s", maxTime)
+			return nil, fmt.Errorf("the filter ran for longer than the limit of %s", limit)
 		case exitMemory, exitCrash:
 			return nil, fmt.Errorf("the filter needs more than the limit of %d MiB", maxMemory>>20)
 		}
-		return nil, fmt.Errorf("the jq worker ended: %w", errors.Join(ctx.Err(), err))
+		return nil, fmt.Errorf("%w: %w", errWorkerEnded, errors.Join(ctx.Err(), err))
 	}
 	if answer.Error != "" {
 		return nil, errors.New(answer.Error)

@@ -26,8 +26,9 @@ const (
 )
 
 type request struct {
-	Filter string
-	Input  json.RawMessage
+	Filter    string
+	Input     json.RawMessage
+	TimeLimit time.Duration
 }
 
 type response struct {
@@ -55,7 +56,7 @@ func serve() {
 			return
 		}
 		done := make(chan struct{})
-		go guard(done)
+		go guard(done, r.TimeLimit)
 		result, err := evaluate(compiled, r)
 		close(done)
 		answer := response{Result: result}
@@ -69,7 +70,7 @@ func serve() {
 }
 
 // guard ends the process if a limit is passed before done is closed.
-func guard(done <-chan struct{}) {
+func guard(done <-chan struct{}, timeLimit time.Duration) {
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	for began := time.Now(); ; {
 		select {
@@ -80,7 +81,7 @@ func guard(done <-chan struct{}) {
 		if metrics.Read(heap); heap[0].Value.Uint64() > maxMemory {
 			os.Exit(exitMemory)
 		}
-		if time.Since(began) > maxTime {
+		if time.Since(began) > timeLimit {
 			os.Exit(exitTime)
 		}
 	}
