@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const failing = 1000
@@ -75,29 +71,4 @@ func (r *run) timers(ctx context.Context) error {
 		}
 	}
 	return errors.Join(editErr, beforeErr, afterErr, err, operator.stop())
-}
-
-// profile returns the operator's arguments for profiling, and a func that waits
-// until the profiles are saved.
-func (r *run) profile(ctx context.Context) (args []string, wait func() error, err error) {
-	var saving errgroup.Group
-	if r.profiles == "" {
-		return nil, saving.Wait, nil
-	}
-	save := func(name string, client *http.Client, base string) {
-		saving.Go(func() error {
-			if err := r.observer.awaitCount("1G", 1); err != nil {
-				return err
-			}
-			profile, err := fetch(client, base+"/debug/pprof/profile?seconds=8")
-			return errors.Join(err, ctx.Err(), os.WriteFile(filepath.Join(r.profiles, name+".pprof"), profile, 0o644))
-		})
-	}
-	save("server-"+r.contender, r.cluster.http, strings.TrimSuffix(r.cluster.Config.Host, "/"))
-	if r.contender != gopf {
-		return nil, saving.Wait, nil
-	}
-	address, err := freeAddress()
-	save(gopf, http.DefaultClient, "http://"+address)
-	return []string{"--pprof-address", address}, saving.Wait, err
 }

@@ -32,7 +32,7 @@ func main() {
 	runs := pflag.Int("runs", 5, "runs of each contender at each size")
 	sizes := pflag.IntSlice("objects", []int{10000, 1000}, "numbers of objects, the largest first")
 	contenders := pflag.StringSlice("only", []string{gopf, tuned, limit}, "contenders")
-	profiles := pflag.String("profiles", "", "folder for CPU profiles of gopf and the API server during creation; it distorts the figures")
+	profiles := pflag.String("profiles", "", "folder for profiles of gopf and the API server in each phase; it distorts the figures")
 	pflag.Parse()
 	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -53,6 +53,11 @@ func bench(ctx context.Context, runs int, sizes []int, contenders []string, prof
 	if runs < 1 || len(sizes) == 0 || slices.Min(sizes) < 1 {
 		return errors.New("--runs and --objects must be above zero")
 	}
+	if profiles != "" {
+		if err := os.MkdirAll(profiles, 0o755); err != nil {
+			return err
+		}
+	}
 	programs, err := os.MkdirTemp("", "gopf-bench")
 	if err != nil {
 		return err
@@ -67,7 +72,7 @@ func bench(ctx context.Context, runs int, sizes []int, contenders []string, prof
 		for _, size := range sizes {
 			for i := range contenders { // each round has another one go first
 				r := &run{contender: contenders[(i+round)%len(contenders)], size: size, programs: programs, profiles: profiles, results: results}
-				r.withExtras = round == 0 && size == sizes[0] && r.contender == gopf
+				r.withExtras = round == 0 && size == sizes[0] && r.contender == gopf && profiles == ""
 				began := time.Now()
 				if err := r.execute(ctx); err != nil {
 					return fmt.Errorf("%s on %d objects: %w", r.contender, size, err)

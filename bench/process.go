@@ -27,6 +27,12 @@ func (r *run) launch(ctx context.Context, env string, args ...string) (*process,
 	if err != nil {
 		return nil, err
 	}
+	if r.profiles != "" && r.contender == gopf {
+		if r.pprofAddress, err = freeAddress(); err != nil {
+			return nil, errors.Join(err, log.Close())
+		}
+		args = append(args, "--pprof-address", r.pprofAddress)
+	}
 	cmd := exec.CommandContext(ctx, filepath.Join(r.programs, r.contender), args...)
 	cmd.Env, cmd.Stderr = append(strings.Fields(env), "KUBECONFIG="+r.cluster.Kubeconfig), log
 	return &process{cmd, log}, cmd.Start()

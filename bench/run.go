@@ -27,6 +27,8 @@ type run struct {
 	observer *observer
 	operator *process
 	edits    int
+	// pprofAddress is where gopf serves profiles, or empty.
+	pprofAddress string
 	// cpu and peak add up the phases under load.
 	cpu  time.Duration
 	peak float64
@@ -101,14 +103,12 @@ func (r *run) patchBare(ctx context.Context) error {
 // createAll starts the operator on the waiting objects, and edits one more meanwhile.
 func (r *run) createAll(ctx context.Context) error {
 	return r.measure(ctx, "create", func() error {
-		args, profiled, err := r.profile(ctx)
-		if err != nil {
-			return err
-		}
+		var err error
 		began := time.Now()
-		if r.operator, err = r.launch(ctx, "", args...); err != nil {
+		if r.operator, err = r.launch(ctx, ""); err != nil {
 			return err
 		}
+		profiled := r.profile("create", func() error { return r.observer.awaitCount("1G", 1) })
 		if err := errors.Join(r.observer.awaitCount("1G", 1), r.cluster.create(ctx, probe, "new")); err != nil {
 			return err
 		}
@@ -158,10 +158,11 @@ func (r *run) edit(ctx context.Context) (float64, error) {
 
 func (r *run) updateAll(ctx context.Context) error {
 	return r.measure(ctx, "update", func() error {
+		profiled := r.profile("update", func() error { return r.observer.awaitCount("2G", 1) })
 		if err := each("load", r.size, func(name string) error { return r.cluster.resize(ctx, name, "2G") }); err != nil {
 			return err
 		}
-		return r.observer.awaitCount("2G", r.size)
+		return errors.Join(r.observer.awaitCount("2G", r.size), profiled())
 	})
 }
 
@@ -205,9 +206,10 @@ func (r *run) editQuietly(ctx context.Context) error {
 
 func (r *run) deleteAll(ctx context.Context) error {
 	return r.measure(ctx, "delete", func() error {
+		profiled := r.profile("delete", func() error { return nil })
 		if err := each("load", r.size, func(name string) error { return r.cluster.send(ctx, http.MethodDelete, collection+"/"+name, "") }); err != nil {
 			return err
 		}
-		return r.observer.await(func() bool { return r.observer.counts["2G"] == 0 })
+		return errors.Join(r.observer.await(func() bool { return r.observer.counts["2G"] == 0 }), profiled())
 	})
 }

@@ -1,6 +1,6 @@
 // Tuned is the benchmark's controller-runtime operator: typed objects, 32 workers,
-// no client throttle, no managed fields, a generation predicate, and patches that
-// are written out rather than computed.
+// no client throttle, no compression, no managed fields, a generation predicate, and
+// patches that are written out rather than computed.
 package main
 
 import (
@@ -65,7 +65,9 @@ func run() error {
 	ctrl.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)))
 	scheme := runtime.NewScheme()
 	addToScheme(scheme)
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+	config := ctrl.GetConfigOrDie()
+	config.DisableCompression = true
+	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme: scheme, Metrics: server.Options{BindAddress: "0"},
 		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
 	})
