@@ -44,7 +44,7 @@ func (r *run) extras(ctx context.Context) (err error) {
 }
 
 func (r *run) timers(ctx context.Context) error {
-	address, err := freeAddress()
+	address, err := freeAddress(ctx)
 	if err != nil {
 		return err
 	}

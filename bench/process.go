@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -14,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/gopf-dev/gopf/internal/freeport"
 )
 
 // process is a running operator.
@@ -28,7 +29,7 @@ func (r *run) launch(ctx context.Context, env string, args ...string) (*process,
 		return nil, err
 	}
 	if r.profiles != "" && r.contender == gopf {
-		if r.pprofAddress, err = freeAddress(); err != nil {
+		if r.pprofAddress, err = freeAddress(ctx); err != nil {
 			return nil, errors.Join(err, log.Close())
 		}
 		args = append(args, "--pprof-address", r.pprofAddress)
@@ -84,12 +85,14 @@ func (p *process) awaitIdle() {
 	}
 }
 
-func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+// freeAddress stays reserved until ctx ends.
+func freeAddress(ctx context.Context) (string, error) {
+	port, release, err := freeport.Reserve(ctx, "127.0.0.1")
 	if err != nil {
 		return "", err
 	}
-	return listener.Addr().String(), listener.Close()
+	context.AfterFunc(ctx, release)
+	return fmt.Sprint("127.0.0.1:", port), nil
 }
 
 func fetch(client *http.Client, url string) ([]byte, error) {

@@ -208,6 +208,9 @@ func (r *runner) await(managerErr error) error {
 }
 
 func (r *runner) live(ctx context.Context) (err error) {
+	if s := r.webhooks; s != nil && s.releasePort != nil {
+		defer s.releasePort()
+	}
 	disconnect, ok := r.Registry.Connect(r.engine.Read)
 	if !ok {
 		return errors.New("this Operator is running already: make a new one for each cluster")

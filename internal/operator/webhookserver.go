@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/gopf-dev/gopf/internal/certs"
+	"github.com/gopf-dev/gopf/internal/freeport"
 	"github.com/gopf-dev/gopf/internal/webhooks"
 )
 
@@ -36,6 +37,8 @@ type webhookServer struct {
 	borrowed bool
 	// assumesLoopback is set if nothing says how the API server gets here.
 	assumesLoopback bool
+	// releasePort is set if the port was picked here.
+	releasePort func()
 }
 
 // addWebhooks serves the webhooks from a manager: Run's own, or one given to AddTo.
@@ -93,8 +96,8 @@ func (s *webhookServer) configure(server webhook.Server, settings Webhooks, join
 			host, port = cmp.Or(options.Host, host), cmp.Or(options.Port, port)
 		}
 		if port == 0 {
-			if port, err = webhooks.FreePort(host); err != nil {
-				return err
+			if port, s.releasePort, err = freeport.Reserve(context.Background(), host); err != nil {
+				return fmt.Errorf("find a port for the webhooks: %w", err)
 			}
 		}
 		options.Host, options.Port = host, port

@@ -45,13 +45,3 @@ func SharesLoopback(ctx context.Context, config *rest.Config, httpClient *http.C
 		})
 	}), err
 }
-
-// FreePort finds a port that nothing listens on. controller-runtime's server takes
-// no listener, so it is let go of again.
-func FreePort(host string) (int, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
-	if err != nil {
-		return 0, fmt.Errorf("find a port for the webhooks: %w", err)
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
-}

@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/webhooks"
 	"github.com/gopf-dev/gopf/internal/yamldoc"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -29,7 +28,7 @@ import (
 type printed struct {
 	bed     *bed.Bed
 	objects []*unstructured.Unstructured
-	// webhookURL is a free port on loopback.
+	// webhookURL is a reserved port on loopback.
 	webhookURL string
 }
 
@@ -37,9 +36,7 @@ func parse(b *bed.Bed, text string) printed {
 	b.T.Helper()
 	objects, err := yamldoc.Objects([]byte(text))
 	b.Must(err)
-	port, err := webhooks.FreePort("127.0.0.1")
-	b.Must(err)
-	return printed{b, objects, fmt.Sprint("https://127.0.0.1:", port)}
+	return printed{b, objects, fmt.Sprint("https://127.0.0.1:", b.ReservePort())}
 }
 
 // all decodes the objects of some kinds.

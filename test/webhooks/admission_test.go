@@ -133,7 +133,8 @@ func TestBookkeepingAndDeletionAreNeverBlocked(t *testing.T) {
 			watched := handler.For[bed.Widget](op, kind[0], kind[1], handler.Selector("a"))
 			watched.OnCreate("create", func(context.Context, *bed.Request) (any, error) { return nil, nil })
 			watched.OnDelete("delete", func(ctx context.Context, _ *bed.Request) (any, error) { return nil, gate.Pass(ctx) })
-			validator := start(b, register)
+			// Reserved, so that nobody else answers there once the validator is dead.
+			validator := start(b, register, runtime.WithWebhookAddress(fmt.Sprint("127.0.0.1:", b.ReservePort())))
 			b.Contains(patch(b, objects, "w", "metadata: {labels: {c: d}}"), "never")
 			objects.Patch("held", "metadata: {annotations: {kopf.zalando.org/touch-dummy: null}}")
 

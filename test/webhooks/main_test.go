@@ -18,7 +18,6 @@ import (
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/sandbox"
-	"github.com/gopf-dev/gopf/internal/webhooks"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -103,12 +102,6 @@ func becomeUser(b *bed.Bed, name string) {
 func validating(b *bed.Bed, name string) (*registrationv1.ValidatingWebhookConfiguration, error) {
 	configuration := &registrationv1.ValidatingWebhookConfiguration{}
 	return configuration, b.Client.Get(b.Ctx, client.ObjectKey{Name: name}, configuration)
-}
-
-func freePort(b *bed.Bed) int {
-	port, err := webhooks.FreePort("127.0.0.1")
-	b.Must(err)
-	return port
 }
 
 func refuseBig(_ context.Context, r *review) error {

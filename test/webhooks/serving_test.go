@@ -56,7 +56,7 @@ func TestAnAPIServerElsewhereNeedsAURL(t *testing.T) {
 	})
 	b.Contains(fmt.Sprint(b.Launch(newOperator(b)).Wait()), "not on this machine", "--webhook-url")
 	b.Equal("probe", probe(b), allowed)
-	start(b, func(*runtime.Operator) {}, runtime.WithWebhookURL(fmt.Sprintf("https://127.0.0.1:%d/", freePort(b))))
+	start(b, func(*runtime.Operator) {}, runtime.WithWebhookURL(fmt.Sprintf("https://127.0.0.1:%d/", b.ReservePort())))
 }
 
 // deploy applies what the manifests hold, and gives the bed's operators no other rights.
@@ -100,7 +100,7 @@ func trusted(b *bed.Bed) []byte {
 
 func TestReplicasShareAndRotateTheirCertificate(t *testing.T) {
 	b := bed.New(t)
-	home, ports := b.NewNamespace("home"), []int{freePort(b), freePort(b)}
+	home, ports := b.NewNamespace("home"), []int{b.ReservePort(), b.ReservePort()}
 	b.Install(diskCRD("Drum"))
 	replicas := []*runtime.Operator{replica(b, home, ports[0], ports[0]), replica(b, home, ports[0], ports[1])}
 	for _, op := range replicas {
@@ -181,7 +181,7 @@ func mount(b *bed.Bed, dir string) []byte {
 
 func TestMountedCertificatesAreFollowed(t *testing.T) {
 	b := bed.New(t)
-	home, port, dir := b.NewNamespace("home"), freePort(b), t.TempDir()
+	home, port, dir := b.NewNamespace("home"), b.ReservePort(), t.TempDir()
 	op := replica(b, home, port, port, runtime.WithWebhookCertDir(dir))
 	deploy(b, home, operator.Of(op).WebhookDeployment(home))
 	b.Launch(op)
@@ -200,7 +200,7 @@ func TestAddTo(t *testing.T) {
 	for _, server := range []string{"default", "with its own certificates", "unneeded"} {
 		t.Run(server, func(t *testing.T) {
 			b := bed.New(t)
-			port, dir := freePort(b), t.TempDir()
+			port, dir := b.ReservePort(), t.TempDir()
 			options := manager.Options{Metrics: metricsserver.Options{BindAddress: "0"}, Logger: logr.Discard()}
 			op := newOperator(b, runtime.WithNamespaces(b.Namespace))
 			var own []byte

@@ -21,6 +21,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gopf-dev/gopf/internal/faultproxy"
+	"github.com/gopf-dev/gopf/internal/freeport"
 	"github.com/gopf-dev/gopf/internal/sandbox"
 )
 
@@ -205,4 +206,13 @@ func (b *Bed) AwaitEvent(name, text string) (found string) {
 		return false
 	})
 	return found
+}
+
+// ReservePort sets a port on loopback aside until the test ends.
+func (b *Bed) ReservePort() int {
+	b.T.Helper()
+	port, release, err := freeport.Reserve(b.Ctx, "127.0.0.1")
+	b.Must(err)
+	b.T.Cleanup(release)
+	return port
 }
