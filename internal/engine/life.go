@@ -69,6 +69,9 @@ type lifeExtras struct {
 	memos     map[reflect.Type]any
 	// deleted lists the delete handlers without a finalizer that are through.
 	deleted []*registry.Handler
+	// unfinished has the delete handlers seen to since the object went, and says
+	// which of them hold back those that come after.
+	unfinished map[string]bool
 }
 
 func newLife(o *object.Object) *life {

@@ -104,7 +104,7 @@ func (k *kind) endPass(p *pass, err error) time.Time {
 }
 
 // bury makes the last calls for a deleted object and forgets it. It reports false
-// if daemons must end first; they wake the name when they do.
+// if daemons must end or a turn must come first; both wake the name.
 func (k *kind) bury(l *life) bool {
 	k.mu.Lock()
 	if l.more != nil && slices.ContainsFunc(l.more.daemons, (*call).holdsDeletion) {
@@ -113,7 +113,12 @@ func (k *kind) bury(l *life) bool {
 	}
 	p := k.beginPass(l)
 	k.mu.Unlock()
-	p.callLast()
+	if !p.callLast() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		l.visiting = false
+		return false
+	}
 
 	k.setProblem(l, nil)
 	k.count(l, nil)

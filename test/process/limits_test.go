@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -146,4 +147,37 @@ func TestRateHoldsNoWorkerForWaiters(t *testing.T) {
 		queueUp(b, name, "{}")
 	}
 	b.Calls.Are("call a")
+}
+
+func TestLimitsHoldForObjectsThatAreGone(t *testing.T) {
+	t.Parallel()
+	for name, limit := range map[string]handler.Option{
+		"Concurrency": handler.Concurrency(1),
+		"TakeTurns":   handler.TakeTurns(func(*bed.Widget) string { return "all" }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := bed.New(t)
+			gate := bed.NewGate()
+			b.Start(func(op *runtime.Operator) {
+				widgets := bed.Widgets(op)
+				widgets.OnCreate("first", first)
+				widgets.OnDelete("failing", func(_ context.Context, r *bed.Request) (any, error) {
+					b.Calls.Add("failing %s", r.Object.Name)
+					return nil, errors.New("down")
+				}, handler.NoFinalizer())
+				widgets.OnDelete("slow", limited(b, 1, gate), handler.NoFinalizer(), limit)
+			}, runtime.WithWorkers(2))
+			for i, name := range []string{"a", "b", "c"} {
+				queueUp(b, name, "{}")
+				b.Widgets.Delete(name)
+				b.Calls.Await("failing", i+1)
+				b.Calls.Await("slow", 1)
+			}
+			queueUp(b, "free", "{}") // needs the worker that c had
+			b.Calls.Are("failing a", "slow a", "failing b", "failing c")
+			gate.Open()
+			b.Calls.Await("slow", 3)
+			b.Calls.Are("failing a", "slow a", "failing b", "failing c", "slow b", "slow c")
+		})
+	}
 }
