@@ -7,8 +7,9 @@ import (
 	"net"
 )
 
-// Reserve finds a free port on host. Until release is called, the system gives it
-// to nobody who asks for any port, but a Go server that names it can listen there.
+// Reserve finds a free port on host. Until release is called, Linux gives it to
+// nobody who asks for any port, but a Go server that names it can listen there.
+// Other systems may treat it as merely free.
 func Reserve(ctx context.Context, host string) (port int, release func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
 	if err != nil {

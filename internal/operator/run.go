@@ -45,6 +45,7 @@ func (o *Operator) Run(ctx context.Context) error {
 	defer hangUp()
 	r := o.newRunner(log)
 	defer r.loseLease(nil)
+	defer r.releaseWebhookPort() // in case the manager never starts
 	mgr, err := r.newManager(config)
 	if err != nil {
 		return err
@@ -208,9 +209,7 @@ func (r *runner) await(managerErr error) error {
 }
 
 func (r *runner) live(ctx context.Context) (err error) {
-	if s := r.webhooks; s != nil && s.releasePort != nil {
-		defer s.releasePort()
-	}
+	defer r.releaseWebhookPort()
 	disconnect, ok := r.Registry.Connect(r.engine.Read)
 	if !ok {
 		return errors.New("this Operator is running already: make a new one for each cluster")

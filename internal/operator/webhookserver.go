@@ -129,6 +129,13 @@ func suppliesCertificate(options *webhook.Options) bool {
 	return config.GetCertificate != nil
 }
 
+// releaseWebhookPort may be called more than once.
+func (r *runner) releaseWebhookPort() {
+	if s := r.webhooks; s != nil && s.releasePort != nil {
+		s.releasePort()
+	}
+}
+
 // registerWebhooks tells the API server of the webhooks, until unregister is called.
 func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err error) {
 	s := r.webhooks
