@@ -24,3 +24,23 @@ func TestAStoredHistoryIsRead(t *testing.T) {
 		t.Errorf("the parent is at %s, with the history %+v", name, got)
 	}
 }
+
+// The digests were made by the release. Another value would roll every child at an upgrade.
+func TestDigestsAreThoseOfTheRelease(t *testing.T) {
+	spec := fields{"replicas": int64(1200000), "ratio": 0.5, "paused": false, "note": "<é> & ", "list": []any{nil, fields{"b": "", "a": int64(0)}}}
+	parent := &object{Object: fields{"metadata": fields{"uid": "u"}, "spec": spec}}
+	revision := func(paths ...string) string {
+		name, _ := (&controller{fieldPaths: paths}).revisionOf(parent)
+		return name
+	}
+	child := &object{Object: fields{"metadata": fields{"annotations": fields{"a.example.com/gopf-applied": "digest", "team": "north"}}}}
+	for name, c := range map[string]struct{ got, want string }{
+		"the whole spec":        {revision("spec"), "03ebbe78dea2bdd9"},
+		"some paths":            {revision("spec.replicas", "spec.list", "spec.absent"), "19b01b93c27b3ff9"},
+		"a child's fingerprint": {fingerprint(child), "7055af3b7f25d636"},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %s, want %s", name, c.got, c.want)
+		}
+	}
+}

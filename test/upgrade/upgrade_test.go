@@ -1,0 +1,130 @@
+// Package upgrade runs an operator that is built on the released code, and then the
+// same one on today's. It needs the git history.
+package upgrade
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+	"github.com/gopf-dev/gopf/test/released/subject"
+)
+
+func TestMain(m *testing.M) { bed.Main(m, sandbox.Options{}) }
+
+const subjectDir = "test/released/subject"
+
+func buildOnRelease(b *bed.Bed) (program string) {
+	run := func(dir, name string, args ...string) string {
+		cmd := exec.CommandContext(b.Ctx, name, args...)
+		cmd.Dir, cmd.Stderr = dir, os.Stderr
+		out, err := cmd.Output()
+		b.Must(err)
+		return strings.TrimSpace(string(out))
+	}
+	tree, program := run("../..", ".ci/released-tree"), filepath.Join(b.T.TempDir(), "released")
+	b.Must(os.RemoveAll(filepath.Join(tree, subjectDir)))
+	b.Must(os.CopyFS(filepath.Join(tree, subjectDir), os.DirFS(filepath.Join("../..", subjectDir))))
+	run(tree, "go", slices.Concat([]string{"build", "-o", program}, bed.BuildFlags(), []string{"./" + subjectDir + "/run"})...)
+	return program
+}
+
+// process is one run of the subject.
+type process struct {
+	*bed.Bed
+	cmd     *exec.Cmd
+	printed *bed.Log
+}
+
+func start(b *bed.Bed, program string) *process {
+	p := &process{b, exec.CommandContext(b.Ctx, program, "--namespace", b.Namespace+","+b.Namespace+"-edge"), &bed.Log{}}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), "KUBECONFIG="+b.Sandbox.Kubeconfig), p.printed, b.Log
+	b.Must(p.cmd.Start())
+	return p
+}
+
+func (p *process) await(calls ...string) {
+	for _, call := range calls {
+		p.Eventually("the call "+call, func() bool { return strings.Contains(p.printed.String(), call) })
+	}
+}
+
+// stop returns the calls that a start does not explain, without their keys.
+func (p *process) stop() (calls []string) {
+	p.Must(p.cmd.Process.Signal(syscall.SIGTERM))
+	p.Must(p.cmd.Wait())
+	for line := range strings.Lines(p.printed.String()) {
+		if words := strings.Fields(line); !slices.Contains([]string{"sync", "resume", "timer", "daemon"}, words[0]) {
+			calls = append(calls, words[0]+" "+words[1])
+		}
+	}
+	return calls
+}
+
+// versions gives the UID and resource version of everything that the operator has written to.
+func versions(b *bed.Bed, widgets ...string) (all []string) {
+	note := func(objects bed.Objects, name string) {
+		o := objects.Get(name)
+		all = append(all, fmt.Sprint(o.GetKind(), " ", name, " ", o.GetUID(), " ", o.GetResourceVersion()))
+	}
+	note(b.Objects("v1", "Secret"), "s")
+	for _, name := range widgets {
+		note(b.Widgets, name)
+		note(b.Objects("v1", "Secret").In(b.Namespace+"-edge"), name+"-distant")
+		for _, child := range subject.Children {
+			note(b.Objects(child[0], child[1]), name+"-"+child[2])
+		}
+	}
+	return all
+}
+
+func TestAnUpgradeAndARollbackRepeatNoCallAndRewriteNothing(t *testing.T) {
+	b := bed.New(t)
+	released, current := buildOnRelease(b), b.Build(subjectDir+"/run")
+	b.Objects("v1", "Namespace").In("").Create(b.Namespace+"-edge", "{}")
+	secrets := b.Objects("v1", "Secret")
+	secrets.Create("s", "{metadata: {labels: {handled: 'true'}}, stringData: {a: first}}")
+	b.Widgets.Create("good", "spec: {size: 1G}")
+	b.Widgets.Create("failed", "spec: {size: 1G}")
+
+	p := start(b, released)
+	b.Widgets.AwaitReady("good", "True")
+	b.Widgets.AwaitReady("failed", "True")
+	b.Eventually("the Secret's ledger", func() bool { return len(secrets.Get("s").GetAnnotations()) > 0 })
+	b.Widgets.Patch("good", "spec: {color: blue}")
+	b.Widgets.Patch("failed", "spec: {color: red}")
+	b.Widgets.Await("good", "status.update", "blue")
+	b.Widgets.AwaitReady("failed", "False Failed")
+	p.stop()
+	before := versions(b, "good", "failed")
+
+	// A timer or daemon is called after the sync handler's children are settled.
+	p = start(b, current)
+	p.await("daemon good", "daemon failed")
+	b.Equal("calls after the upgrade", p.stop(), []string(nil))
+	b.Equal("objects after the upgrade", versions(b, "good", "failed"), before)
+
+	// What the release left unfinished goes on, without its finished step.
+	p = start(b, current)
+	b.Widgets.Patch("failed", `metadata: {annotations: {`+subject.Name+`/gopf-retry: "1"}}`)
+	p.await("update failed")
+	b.Widgets.Delete("good")
+	b.Widgets.AwaitGone("good")
+	b.Equal("the distant child", secrets.In(b.Namespace+"-edge").Get("good-distant") == nil, true)
+	b.Widgets.Create("new", "spec: {size: 1G}")
+	b.Widgets.AwaitReady("new", "True")
+	b.Equal("calls", p.stop(), []string{"update failed", "delete good", "create new", "renamed new", "field new"})
+	before = versions(b, "new", "failed")
+
+	p = start(b, released)
+	p.await("daemon new", "daemon failed")
+	b.Equal("calls after the rollback", p.stop(), []string(nil))
+	b.Equal("objects after the rollback", versions(b, "new", "failed"), before)
+}
