@@ -60,9 +60,9 @@ linters:
               desc: an operator links no adapter unless it asks for one
             - pkg: github.com/gopf-dev/gopf/runtime/operatortest
               desc: an operator links no test code
-            - pkg: github.com/gopf-dev/gopf/internal/sandbox
+            - pkg: github.com/gopf-dev/gopf/internal/testenv/sandbox
               desc: an operator links no test code
-            - pkg: github.com/gopf-dev/gopf/internal/faultproxy
+            - pkg: github.com/gopf-dev/gopf/internal/testenv/faultproxy
               desc: an operator links no test code
         operatortest:
           list-mode: lax

@@ -22,7 +22,7 @@ lint:
 	"$(GOLANGCI_LINT)" run ./...
 
 demo:
-	go run ./internal/demo
+	go run ./hack/demo
 
 # "make test" includes a short form of this.
 SEED ?= 1

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/freeport"
+	"github.com/gopf-dev/gopf/internal/kube/freeport"
 )
 
 // process is a running operator.

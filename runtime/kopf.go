@@ -1,7 +1,7 @@
 package runtime
 
 import (
-	"github.com/gopf-dev/gopf/internal/kopf"
+	"github.com/gopf-dev/gopf/internal/engine/kopf"
 	"github.com/gopf-dev/gopf/internal/operator"
 )
 

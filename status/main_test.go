@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gopf-dev/gopf/internal/crdschema"
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 )
 
 var cluster client.WithWatch

@@ -2,7 +2,7 @@
 // as an adapter's configuration. For manifests, use handler.ParseYAML.
 package yamlfile
 
-import "github.com/gopf-dev/gopf/internal/yamldoc"
+import "github.com/gopf-dev/gopf/internal/data/yamldoc"
 
 // Documents returns each document in data as JSON, leaving out empty ones. It takes
 // text as people save it: with a byte-order mark, CRLF or comments. Values mean what

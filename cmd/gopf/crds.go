@@ -7,7 +7,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/internal/data/yamldoc"
 )
 
 // readCRDs reads files that each hold one or more CRDs and nothing else.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/cli"
-	"github.com/gopf-dev/gopf/internal/connect"
+	"github.com/gopf-dev/gopf/internal/kube/connect"
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/runtime"
 )

@@ -9,7 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/internal/data/yamldoc"
 	"github.com/gopf-dev/gopf/runtime"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/gopf-dev/gopf/internal/check"
-	"github.com/gopf-dev/gopf/internal/manifests"
+	"github.com/gopf-dev/gopf/internal/deploy/check"
+	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 )
 
 var checkCommand = command{name: "check", summary: "Compare the cluster with what the operator needs, and print each fix.", define: defineCheck}

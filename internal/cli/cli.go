@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/gopf-dev/gopf/internal/connect"
+	"github.com/gopf-dev/gopf/internal/kube/connect"
 	"github.com/gopf-dev/gopf/internal/operator"
 )
 

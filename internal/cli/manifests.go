@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/manifests"
+	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 )
 
 var manifestsCommand = command{name: "manifests", summary: "Print the YAML that deploys the operator. It needs no cluster.", define: defineManifests}

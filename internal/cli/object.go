@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/explain"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/cli/explain"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/watcher"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gopf-dev/gopf/internal/logging"
+	"github.com/gopf-dev/gopf/internal/operator/logging"
 )
 
 var runCommand = command{name: "run", summary: "Run the operator. This is the default command.", define: defineRun}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/kube"
-	"github.com/gopf-dev/gopf/internal/manifests"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 

@@ -8,15 +8,15 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/turns"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/snapshot"
-	"github.com/gopf-dev/gopf/internal/turns"
-	"github.com/gopf-dev/gopf/internal/writer"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
+	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
 // slowCall is how long progress may go unstored while a handler runs.

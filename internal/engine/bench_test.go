@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gopf-dev/gopf/internal/facts"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/facts"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/snapshot"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
+	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
 var benchKind = &registry.Kind{

@@ -12,13 +12,13 @@ import (
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gopf-dev/gopf/internal/family"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/children"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/writer"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 const (
@@ -57,7 +57,7 @@ type call struct {
 	conditions []metav1.Condition
 	results    []writer.Result
 	steps      map[string]bool
-	family     *family.Call
+	family     *children.Call
 	resync     time.Duration
 	// edited is the object as the last Edit left it, which may hold new secrets.
 	edited atomic.Pointer[jsondoc.Doc]

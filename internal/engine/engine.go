@@ -18,14 +18,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
-	"github.com/gopf-dev/gopf/internal/family"
-	"github.com/gopf-dev/gopf/internal/follow"
-	"github.com/gopf-dev/gopf/internal/kopf"
+	"github.com/gopf-dev/gopf/internal/children"
+	"github.com/gopf-dev/gopf/internal/engine/kopf"
+	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/kube"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/turns"
-	"github.com/gopf-dev/gopf/internal/watcher"
+	"github.com/gopf-dev/gopf/internal/related"
 )
 
 // Options configure an Engine.
@@ -70,8 +70,8 @@ type Engine struct {
 	Options
 	cluster  *kube.Cluster
 	kinds    []*kind
-	families *family.Families
-	follows  *follow.Set
+	families *children.Families
+	follows  *related.Set
 	turns    *turns.Keeper[item]
 	recorder record.EventRecorder
 	// unwatched holds the resource of each kind that is only read.

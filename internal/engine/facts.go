@@ -7,12 +7,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gopf-dev/gopf/internal/facts"
-	"github.com/gopf-dev/gopf/internal/ledger"
-	"github.com/gopf-dev/gopf/internal/names"
-	"github.com/gopf-dev/gopf/internal/plan"
-	"github.com/gopf-dev/gopf/internal/redact"
+	"github.com/gopf-dev/gopf/internal/data/redact"
+	"github.com/gopf-dev/gopf/internal/engine/facts"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // problem is a reason that an object cannot be handled as it is.

@@ -7,18 +7,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gopf-dev/gopf/internal/family"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/ledger"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/children"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 	"github.com/gopf-dev/gopf/status"
 )
 
-func (e *Engine) newFamilies() *family.Families {
-	return family.New(family.Options{
+func (e *Engine) newFamilies() *children.Families {
+	return children.New(children.Options{
 		Operator: e.Name, Kinds: e.Registry.Watched(), Cluster: e.cluster, Client: e.Client,
 		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.WakeAll,
 	})
@@ -48,18 +48,18 @@ func (p *pass) pokeForStatus(before, after *object.Object) {
 
 func (c *call) Family() registry.Family { return c.openFamily() }
 
-func (c *call) openFamily() *family.Call {
+func (c *call) openFamily() *children.Call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.family == nil {
-		c.family = c.kind.engine.families.Open(family.Parent{
+		c.family = c.kind.engine.families.Open(children.Parent{
 			Kind: c.kind.Kind, Handler: c.handler, Object: c.seen,
 			Warn: func(reason, message string) { c.kind.warn(c.seen, reason, c.secrets().Hide(message)) },
 			HoldFinalizer: func() error {
 				if p, inPass := c.store.(*pass); inPass {
 					return p.holdFinalizer(c)
 				}
-				return family.ErrNoFinalizer
+				return children.ErrNoFinalizer
 			},
 		})
 	}

@@ -7,17 +7,17 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/follow"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/related"
 )
 
-func (e *Engine) newFollows() *follow.Set {
-	return follow.New(follow.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
+func (e *Engine) newFollows() *related.Set {
+	return related.New(related.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
 }
 
-func (c *call) follower() follow.Follower {
-	return follow.Follower{Kind: c.kind.Kind, Key: c.life.key, Handler: c.handler}
+func (c *call) follower() related.Follower {
+	return related.Follower{Kind: c.kind.Kind, Key: c.life.key, Handler: c.handler}
 }
 
 func (c *call) Config() *rest.Config { return rest.CopyConfig(c.kind.engine.Config) }

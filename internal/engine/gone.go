@@ -3,11 +3,11 @@ package engine
 import (
 	"slices"
 
-	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/turns"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // noteOverlooked takes the object of a Deleted event. The server does not look for

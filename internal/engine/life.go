@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/writer"
 )
 
 // life is one object, from its creation to its deletion: a name and a UID.

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
+	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/turns"
 )
 
 // claims lists the places that a call needs. The one for its rate comes first.

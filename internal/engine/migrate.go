@@ -5,11 +5,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
-	"github.com/gopf-dev/gopf/internal/snapshot"
-	"github.com/gopf-dev/gopf/internal/writer"
+	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
 // migrate brings state that another build left into this one's terms.

@@ -8,11 +8,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gopf-dev/gopf/internal/ledger"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/object"
-	"github.com/gopf-dev/gopf/internal/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/writer"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // maxConflicts is how many conflicts in a row a pass takes before it gives its worker up.

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/gopf-dev/gopf/internal/plan"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 

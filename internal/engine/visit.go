@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gopf-dev/gopf/internal/ledger"
-	"github.com/gopf-dev/gopf/internal/writer"
+	"github.com/gopf-dev/gopf/internal/engine/writer"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // visit sees to everything under one name, and returns when to come back.

@@ -3,8 +3,8 @@ package object
 import (
 	"strings"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 // Essence is the JSON of what people ask for: everything but apiVersion, kind,

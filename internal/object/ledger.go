@@ -4,7 +4,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 // escaper turns JSON text into the inside of a JSON string. Compact JSON has no

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 // Object is one version of an object. Its strings share the memory of its text,

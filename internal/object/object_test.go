@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
 var parser = Parser{Operator: "op.example.com", Kind: schema.GroupVersionKind{Version: "v1", Kind: "Thing"}}

@@ -12,9 +12,9 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/gopf-dev/gopf/internal/check"
-	"github.com/gopf-dev/gopf/internal/crdinstall"
-	"github.com/gopf-dev/gopf/internal/crdschema"
+	"github.com/gopf-dev/gopf/internal/deploy/check"
+	"github.com/gopf-dev/gopf/internal/deploy/crdinstall"
+	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/registry"
 )

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gopf-dev/gopf/internal/builtin"
-	"github.com/gopf-dev/gopf/internal/crdschema"
-	"github.com/gopf-dev/gopf/internal/permission"
+	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
+	"github.com/gopf-dev/gopf/internal/deploy/permission"
+	"github.com/gopf-dev/gopf/internal/kube/builtin"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 

@@ -9,8 +9,8 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/gopf-dev/gopf/internal/connect"
-	"github.com/gopf-dev/gopf/internal/lease"
+	"github.com/gopf-dev/gopf/internal/kube/connect"
+	"github.com/gopf-dev/gopf/internal/kube/lease"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"

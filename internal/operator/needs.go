@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gopf-dev/gopf/internal/builtin"
-	"github.com/gopf-dev/gopf/internal/permission"
+	"github.com/gopf-dev/gopf/internal/deploy/permission"
+	"github.com/gopf-dev/gopf/internal/kube/builtin"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/watcher"
 )
 
 // Needs lists the permissions that follow from the registrations and settings. It

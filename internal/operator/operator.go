@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/kopf"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/engine/kopf"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/watcher"
 )
 
 const (

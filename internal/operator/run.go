@@ -14,12 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/gopf-dev/gopf/internal/connect"
-	"github.com/gopf-dev/gopf/internal/edit"
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/lease"
-	"github.com/gopf-dev/gopf/internal/logging"
-	"github.com/gopf-dev/gopf/internal/watcher"
+	"github.com/gopf-dev/gopf/internal/kube/connect"
+	"github.com/gopf-dev/gopf/internal/kube/lease"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/operator/logging"
+	"github.com/gopf-dev/gopf/internal/registry/edit"
 )
 
 // Run runs the operator in a manager of its own until ctx ends.

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/gopf-dev/gopf/internal/lease"
+	"github.com/gopf-dev/gopf/internal/kube/lease"
 )
 
 // Serving is the operator's ports and leader election. By default it has neither.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/gopf-dev/gopf/internal/watcher"
-	"github.com/gopf-dev/gopf/internal/webhooks"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/webhook"
 )
 
 // Webhooks says how admission and conversion handlers are served. The zero value
@@ -33,7 +33,7 @@ type Webhooks struct {
 }
 
 // WebhookDeployment is what webhooks add to an operator's manifests.
-type WebhookDeployment = webhooks.Deployment
+type WebhookDeployment = webhook.Deployment
 
 // WebhookDeployment describes the webhooks of an operator that is deployed in a
 // namespace. It is the zero value if there are none.
@@ -49,13 +49,13 @@ func (o *Operator) WebhookDeployment(namespace string) WebhookDeployment {
 	return d
 }
 
-func (o *Operator) webhookCatalog() webhooks.Catalog {
+func (o *Operator) webhookCatalog() webhook.Catalog {
 	scope, _ := watcher.ParseScope(o.Namespaces) // Validate reports it
-	return webhooks.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
+	return webhook.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
 }
 
-func (w Webhooks) place() webhooks.Place {
-	return webhooks.Place{Namespace: w.Namespace, URL: strings.TrimSuffix(w.URL, "/")}
+func (w Webhooks) place() webhook.Place {
+	return webhook.Place{Namespace: w.Namespace, URL: strings.TrimSuffix(w.URL, "/")}
 }
 
 // listenAddress gives port 0 for any free one.
@@ -65,11 +65,11 @@ func (w Webhooks) listenAddress() (host string, port int) {
 	case w.Address != "":
 		host, portText, _ = net.SplitHostPort(w.Address)
 	case w.URL != "" && err == nil:
-		if portText = cmp.Or(target.Port(), "443"); webhooks.IsLoopback(target.Hostname()) {
+		if portText = cmp.Or(target.Port(), "443"); webhook.IsLoopback(target.Hostname()) {
 			host = target.Hostname()
 		}
 	case w.Namespace != "":
-		return "", webhook.DefaultPort
+		return "", ctrlwebhook.DefaultPort
 	default:
 		return loopback, 0
 	}

@@ -20,11 +20,11 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/gopf-dev/gopf/internal/certs"
-	"github.com/gopf-dev/gopf/internal/freeport"
-	"github.com/gopf-dev/gopf/internal/webhooks"
+	"github.com/gopf-dev/gopf/internal/kube/freeport"
+	"github.com/gopf-dev/gopf/internal/webhook"
+	"github.com/gopf-dev/gopf/internal/webhook/certs"
 )
 
 const webhookInterval = 10 * time.Second
@@ -32,7 +32,7 @@ const webhookInterval = 10 * time.Second
 // webhookServer is one run's part in a manager's webhook server.
 type webhookServer struct {
 	mgr    manager.Manager
-	keeper *webhooks.Keeper
+	keeper *webhook.Keeper
 	// borrowed is set if the server has certificates that are not the operator's.
 	borrowed bool
 	// assumesLoopback is set if nothing says how the API server gets here.
@@ -59,12 +59,12 @@ func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) e
 	catalog, server := r.webhookCatalog(), mgr.GetWebhookServer()
 	s := &webhookServer{
 		mgr: mgr, assumesLoopback: r.Webhooks.Namespace == "" && r.Webhooks.URL == "",
-		keeper: &webhooks.Keeper{Catalog: catalog, Place: r.Webhooks.place(), Client: direct, Log: r.log, Now: r.Now},
+		keeper: &webhook.Keeper{Catalog: catalog, Place: r.Webhooks.place(), Client: direct, Log: r.log, Now: r.Now},
 	}
 	if err := s.configure(server, r.Webhooks, r.joined); err != nil {
 		return err
 	}
-	(&webhooks.Endpoints{Catalog: catalog, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
+	(&webhook.Endpoints{Catalog: catalog, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
 	r.webhooks = s
 	listening := server.StartedChecker()
 	return mgr.AddReadyzCheck(string(r.Name)+"-webhooks", func(request *http.Request) error {
@@ -77,9 +77,9 @@ func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) e
 
 // configure gives the server an address and certificates, unless it is someone
 // else's and has them, and tells the keeper where to find both.
-func (s *webhookServer) configure(server webhook.Server, settings Webhooks, joined bool) (err error) {
-	k, options := s.keeper, &webhook.Options{}
-	standard, isStandard := server.(*webhook.DefaultServer)
+func (s *webhookServer) configure(server ctrlwebhook.Server, settings Webhooks, joined bool) (err error) {
+	k, options := s.keeper, &ctrlwebhook.Options{}
+	standard, isStandard := server.(*ctrlwebhook.DefaultServer)
 	if isStandard {
 		options = &standard.Options
 	}
@@ -89,7 +89,7 @@ func (s *webhookServer) configure(server webhook.Server, settings Webhooks, join
 	}
 	supplied := !isStandard || suppliesCertificate(options)
 	s.borrowed = joined && (supplied || settings.CertDir == "" && files.Exist())
-	host, port := options.Host, cmp.Or(options.Port, webhook.DefaultPort)
+	host, port := options.Host, cmp.Or(options.Port, ctrlwebhook.DefaultPort)
 	if !s.borrowed {
 		host, port = settings.listenAddress()
 		if settings.Address == "" { // the manager's own choices stand
@@ -121,7 +121,7 @@ func (s *webhookServer) configure(server webhook.Server, settings Webhooks, join
 	return nil
 }
 
-func suppliesCertificate(options *webhook.Options) bool {
+func suppliesCertificate(options *ctrlwebhook.Options) bool {
 	var config tls.Config
 	for _, apply := range options.TLSOpts {
 		apply(&config)
@@ -144,7 +144,7 @@ func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err e
 	}
 	reachable := !s.assumesLoopback
 	for attempt := 1; s.assumesLoopback; attempt++ {
-		if reachable, err = webhooks.SharesLoopback(ctx, s.mgr.GetConfig(), s.mgr.GetHTTPClient()); err == nil {
+		if reachable, err = webhook.SharesLoopback(ctx, s.mgr.GetConfig(), s.mgr.GetHTTPClient()); err == nil {
 			break
 		}
 		if attempt == 1 && ctx.Err() == nil {

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 // Codec converts between JSON and pointers to the user's type T.

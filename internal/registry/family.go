@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/internal/data/yamldoc"
 )
 
 // Child is a kind that a handler creates objects of.

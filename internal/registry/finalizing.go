@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 )
 
 // holdSuffix makes a hold's id from its sync handler's. It is stored in ledgers.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/timer"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 var (

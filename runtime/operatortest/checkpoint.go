@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/endstate"
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/endstate"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/edit"
 	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/internal/registry/edit"
 	"github.com/gopf-dev/gopf/runtime"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/faultproxy"
-	"github.com/gopf-dev/gopf/internal/kubepath"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
 // lag is how long a lagging watch holds events back after a write.

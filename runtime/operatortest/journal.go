@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/kubepath"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
 // Call is one call of a handler.

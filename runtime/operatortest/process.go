@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/logging"
 	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/internal/operator/logging"
 )
 
 var errKilled = errors.New("the test has killed this operator")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/explain"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
+	"github.com/gopf-dev/gopf/internal/cli/explain"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
 const (

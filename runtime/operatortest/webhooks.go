@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/kubepath"
+	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
 // isRegistration tells the writes by which an operator registers its webhooks.

@@ -9,7 +9,7 @@ import (
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/cli"
 	"github.com/gopf-dev/gopf/internal/operator"
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gopf-dev/gopf/handler"
-	"github.com/gopf-dev/gopf/internal/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 	"github.com/gopf-dev/gopf/timer"

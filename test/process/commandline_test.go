@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 

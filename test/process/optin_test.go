@@ -34,7 +34,7 @@ func TestPlainOperatorLinksNothingOptional(t *testing.T) {
 	}
 	for pkg := range strings.Lines(string(out)) {
 		for _, optional := range []string{
-			"gopf/runtime/", "gopf/adapter", "gopf/internal/sandbox", "gopf/internal/faultproxy", "pkg/envtest",
+			"gopf/runtime/", "gopf/adapter", "gopf/internal/testenv/sandbox", "gopf/internal/testenv/faultproxy", "pkg/envtest",
 			"go.opentelemetry.io/", "k8s.io/apiserver/", "google.golang.org/grpc", "cel-go",
 		} {
 			if strings.Contains(pkg, optional) {

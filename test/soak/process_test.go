@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/faultproxy"
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 

@@ -19,10 +19,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gopf-dev/gopf/internal/fieldpath"
-	"github.com/gopf-dev/gopf/internal/ledger"
-	operatornames "github.com/gopf-dev/gopf/internal/names"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/object"
+	operatornames "github.com/gopf-dev/gopf/internal/object/names"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 

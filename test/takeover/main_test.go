@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gopf-dev/gopf/handler"
-	"github.com/gopf-dev/gopf/internal/jsondoc"
-	"github.com/gopf-dev/gopf/internal/sandbox"
-	"github.com/gopf-dev/gopf/internal/yamldoc"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/yamldoc"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )

@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gopf-dev/gopf/internal/faultproxy"
-	"github.com/gopf-dev/gopf/internal/freeport"
-	"github.com/gopf-dev/gopf/internal/sandbox"
+	"github.com/gopf-dev/gopf/internal/kube/freeport"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 )
 
 // Name is the name of the operators that Start makes.

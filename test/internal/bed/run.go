@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/logging"
 	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/internal/operator/logging"
 	"github.com/gopf-dev/gopf/runtime"
 )
 

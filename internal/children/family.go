@@ -1,0 +1,154 @@
+// Package children looks after an object's children and related objects.
+//
+// Stores cache them, and poke the sync handlers that have an interest in a change.
+// A Call gives one handler its view of the stores, and then makes the cluster match
+// what it declared. A view may lag, so each write names the version that it expects.
+package children
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/object/names"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// ErrNoFinalizer says that a daemon cannot make a child that needs the finalizer.
+var ErrNoFinalizer = errors.New("a daemon cannot make a child that needs the finalizer: make it in a create or sync handler")
+
+// Options connect Families to the engine.
+type Options struct {
+	Operator names.Operator
+	Kinds    []*registry.Kind
+	Cluster  *kube.Cluster
+	Client   client.Client
+	Scope    watcher.Scope
+	Log      logr.Logger
+	Now      func() time.Time
+	// Poke makes a sync handler due for one parent. It does not block.
+	Poke func(kind *registry.Kind, parent types.NamespacedName, h *registry.Handler)
+	// WakeAll plans every object again.
+	WakeAll func()
+}
+
+// Families serves all the parents of one operator.
+type Families struct {
+	options Options
+	marks   marks
+	// resources holds the *kube.Resource of each kind that has been written.
+	resources sync.Map
+	stores    []*store
+	children  map[*registry.Child]*store
+	related   map[*registry.Related]*store
+	// demanded holds the *store of each kind that has been read on demand.
+	demanded sync.Map
+	// toRun hands those stores to Run.
+	toRun chan *store
+
+	// mu guards the fields below, and the contents of stores and followers.
+	mu        sync.Mutex
+	followers map[ref][]*follower
+	// orphaning holds the parents whose deletion was seen to spare their children.
+	orphaning map[ref]types.UID
+}
+
+// New makes Families.
+func New(options Options) *Families {
+	f := &Families{
+		options: options, marks: marksOf(options.Operator), toRun: make(chan *store),
+		children: map[*registry.Child]*store{}, related: map[*registry.Related]*store{},
+		followers: map[ref][]*follower{}, orphaning: map[ref]types.UID{},
+	}
+	for _, kind := range options.Kinds {
+		for _, h := range kind.Handlers {
+			if h.Cause == registry.Sync {
+				f.addStores(h)
+			}
+		}
+	}
+	return f
+}
+
+func (f *Families) addStores(h *registry.Handler) {
+	for _, child := range h.Children {
+		from := source{child.GVK, child.AnyNamespace, f.marks.parent}
+		if child.AdoptMatching != nil || child.Inherit != nil { // what it may adopt has no label yet
+			from.selector = ""
+		}
+		f.children[child] = f.storeOf(from)
+	}
+	for _, related := range h.Related {
+		f.related[related] = f.storeOf(source{related.GVK, related.AnyNamespace, related.Selector})
+	}
+}
+
+// Run watches children and related objects until ctx ends.
+func (f *Families) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	for _, s := range f.stores {
+		watching.Go(func() { s.watcher.Run(ctx) })
+	}
+	for {
+		select {
+		case s := <-f.toRun:
+			watching.Go(func() { s.watcher.Run(ctx) })
+		case <-ctx.Done():
+			watching.Wait()
+			return
+		}
+	}
+}
+
+// Problem says why a watch is not working, or is nil.
+func (f *Families) Problem() error {
+	var problems []error
+	for _, s := range f.stores {
+		problems = append(problems, s.watcher.Problem())
+	}
+	return errors.Join(problems...)
+}
+
+// Ready reports whether the caches that a sync handler reads have been filled for a
+// parent in a namespace.
+// When that becomes so, Families calls WakeAll.
+func (f *Families) Ready(h *registry.Handler, namespace string) bool {
+	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].isReady(namespace) }) &&
+		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].isReady(namespace) })
+}
+
+// Notice must see every watch event of a parent. The only sign of a deletion that
+// orphans is a finalizer, which the garbage collector removes within moments.
+func (f *Families) Notice(kind *registry.Kind, parent *object.Object) {
+	if parent.Deleting && orphans(parent) && slices.Contains(parent.Finalizers(), f.options.Operator.Finalizer()) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.orphaning[ref{kind.GVK.GroupKind(), parent.Key()}] = parent.UID
+	}
+}
+
+func orphans(parent *object.Object) bool {
+	return slices.Contains(parent.Finalizers(), metav1.FinalizerOrphanDependents)
+}
+
+// Forget drops what is known of a parent that is gone.
+func (f *Families) Forget(kind *registry.Kind, key types.NamespacedName) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	parent := ref{kind.GVK.GroupKind(), key}
+	for _, follower := range f.followers[parent] {
+		follower.unsubscribe()
+	}
+	delete(f.followers, parent)
+	delete(f.orphaning, parent)
+}

@@ -1,0 +1,120 @@
+// Package managed finds drift from an object's managed fields.
+//
+// Comparing values cannot: the server adds defaults and rewrites quantities, and
+// only a schema tells a list that others may add to from one that is ours whole.
+// But whoever changes or removes a field that we applied takes it out of our set.
+// So an object is as we applied it exactly if the set still covers the manifest.
+package managed
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/gopf-dev/gopf/internal/children/manifest"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+)
+
+// Set is the fields that one manager has applied, in the server's FieldsV1 format.
+type Set string
+
+// AppliedBy picks a manager's Set from the JSON of an object.
+func AppliedBy(manager, object string) Set {
+	for _, entry := range gjson.Get(object, "metadata.managedFields").Array() {
+		if entry.Get("manager").Str == manager && entry.Get("operation").Str == "Apply" && entry.Get("subresource").Str == "" {
+			return Set(strings.Clone(entry.Get("fieldsV1").Raw))
+		}
+	}
+	return ""
+}
+
+// untracked are the fields that have no manager.
+var untracked = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsondoc.Doc{"name": nil, "namespace": nil}}
+
+// Lost lists the fields of a manifest that the set does not cover, in order. An
+// item of a list is named by its position in the manifest.
+//
+// In a custom resource, a free-form object whose fields have all been lost is written
+// in the set just like an atomic one that is still ours. For those, pass the stored
+// object, whose values tell the two apart; otherwise nil.
+func (s Set) Lost(applied, stored jsondoc.Doc) []fieldpath.Path {
+	w := walk{compare: stored != nil}
+	set := jsondoc.Parse(string(s))
+	set["."] = jsondoc.Doc{} // an empty set must not read as the whole object
+	w.value(nil, jsondoc.Merge(applied, untracked), stored, set)
+	return w.lost
+}
+
+type walk struct {
+	compare bool
+	lost    []fieldpath.Path
+}
+
+func (w *walk) value(path fieldpath.Path, value, stored any, set jsondoc.Doc) {
+	fields, isObject := value.(jsondoc.Doc)
+	items, isList := value.([]any)
+	switch {
+	case set != nil && len(set) == 0: // ours whole
+		if w.compare && (isObject || isList) {
+			w.lost = append(w.lost, manifest.Differences(path, value, stored)...)
+		}
+	case isObject:
+		storedFields, _ := stored.(jsondoc.Doc)
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			w.value(path.Child(key), fields[key], storedFields[key], jsondoc.Child(set, "f:"+key))
+		}
+		if len(fields) == 0 && set == nil && path[0] != "metadata" { // the server keeps no empty labels
+			w.lost = append(w.lost, path)
+		}
+	case isList:
+		for i, item := range items {
+			w.item(path.Child(strconv.Itoa(i)), item, stored, set)
+		}
+	default:
+		w.lost = append(w.lost, path)
+	}
+}
+
+// item finds the part of a list's set that is about one item. A key may have
+// fields that the server filled in, such as a port's protocol.
+func (w *walk) item(path fieldpath.Path, item, storedList any, set jsondoc.Doc) {
+	fields, _ := item.(jsondoc.Doc)
+	for name := range set {
+		if text, isValue := strings.CutPrefix(name, "v:"); isValue && jsondoc.Equal(jsondoc.ParseValue(text), item) {
+			return
+		}
+		text, isKey := strings.CutPrefix(name, "k:")
+		if !isKey {
+			continue
+		}
+		if key, itemSet := jsondoc.Parse(text), jsondoc.Child(set, name); hasKey(fields, key, itemSet) {
+			w.value(path, item, withKey(storedList, key), itemSet)
+			return
+		}
+	}
+	w.lost = append(w.lost, path)
+}
+
+func withKey(list any, key jsondoc.Doc) any {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if len(manifest.Differences(nil, key, item)) == 0 {
+			return item
+		}
+	}
+	return nil
+}
+
+func hasKey(fields, key, set jsondoc.Doc) bool {
+	for name, value := range key {
+		given, present := fields[name]
+		if _, applied := set["f:"+name]; present && !jsondoc.Equal(given, value) || !present && applied {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,65 @@
+package children
+
+import (
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// awaitReady waits for the first of a kind's children that is not ready.
+func (c *Call) awaitReady(rules *registry.Child) error {
+	for _, m := range c.visible(rules) {
+		if m.Deleting { // it was pruned, or is being waited for already
+			continue
+		}
+		switch lacks, err := lacking(rules, m); {
+		case err != nil:
+			return err
+		case lacks != "":
+			return waitFor("%s is not ready: %s", ref{rules.GVK.GroupKind(), m.Key()}, lacks)
+		}
+	}
+	return nil
+}
+
+// lacking says why a child is not ready, or "".
+func lacking(rules *registry.Child, m *member) (lacks string, err error) {
+	switch {
+	case m == nil:
+		return "it does not exist yet", nil
+	case m.Deleting:
+		return "it is being deleted", nil
+	}
+	observed, unknown := strconv.ParseInt(m.Field(fieldpath.Path{"status", "observedGeneration"}), 10, 64)
+	if unknown == nil && observed < m.Generation {
+		return "its controller has not seen the latest change", nil
+	}
+	checks := rules.Checks
+	if len(checks) == 0 {
+		checks = []registry.Check{func(string) (string, error) { return byKstatus(m) }}
+	}
+	for _, check := range checks {
+		if lacks, err = check(m.JSON()); err != nil {
+			return "", fmt.Errorf("cannot tell whether %s is ready: %w", ref{rules.GVK.GroupKind(), m.Key()}, err)
+		} else if lacks != "" {
+			return lacks, nil
+		}
+	}
+	return "", nil
+}
+
+func byKstatus(m *member) (lacks string, err error) {
+	result, err := kstatus.Compute(&unstructured.Unstructured{Object: m.Doc()})
+	switch {
+	case err != nil || result.Status == kstatus.CurrentStatus:
+		return "", err
+	case result.Message == "":
+		return result.Status.String(), nil
+	}
+	return result.Message, nil
+}

@@ -1,0 +1,174 @@
+package children
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/children/manifest"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/redact"
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// neverStored is a resource version that no object has. An apply that carries it
+// creates an object that is absent, and conflicts with one that exists.
+const neverStored = "1"
+
+func (f *Families) resource(ctx context.Context, kind schema.GroupVersionKind) (*kube.Resource, error) {
+	if known, ok := f.resources.Load(kind); ok {
+		return known.(*kube.Resource), nil
+	}
+	resource, err := f.options.Cluster.Discover(ctx, kind)
+	if err == nil {
+		f.resources.Store(kind, resource)
+	}
+	return resource, err
+}
+
+// get reads an object from the server. It returns nil if there is none.
+func (f *Families) get(ctx context.Context, resource *kube.Resource, key types.NamespacedName) (m *member, err error) {
+	text, err := resource.Get(ctx, key)
+	if err == nil {
+		return f.parse(resource.Kind, text)
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return nil, fmt.Errorf("read %s: %w", ref{resource.Kind.GroupKind(), key}, err)
+}
+
+// apply writes w over one version of a child or, if that is nil, only where there
+// is no object. Anything else is a conflict.
+func (c *Call) apply(ctx context.Context, w *wanted, over *member) (*member, error) {
+	if err := c.checkBrake(w, over); err != nil {
+		return nil, err
+	}
+	if w.distant {
+		if err := c.prepareDistant(w.resource, w.key); err != nil {
+			return nil, err
+		}
+	}
+	guard := jsondoc.Doc{"resourceVersion": neverStored}
+	if over != nil {
+		guard = jsondoc.Doc{"resourceVersion": over.ResourceVersion, "uid": string(over.UID)}
+	}
+	body := manifest.Body(jsondoc.Merge(w.manifest.Object, jsondoc.Doc{"metadata": guard}))
+	stored, err := c.patch(ctx, w.resource, w.key, client.RawPatch(types.ApplyPatchType, body), client.ForceOwnership)
+	if err != nil {
+		return nil, c.families.hideSecrets(w, err)
+	}
+	c.countWrite(w)
+	return stored, nil
+}
+
+func (c *Call) prepareDistant(resource *kube.Resource, key types.NamespacedName) error {
+	if err := c.checkFindable(resource.Kind, key); err != nil {
+		return err
+	}
+	if err := c.parent.HoldFinalizer(); err != nil {
+		return fmt.Errorf("%s needs a finalizer on its parent: %w", ref{resource.Kind.GroupKind(), key}, err)
+	}
+	return nil
+}
+
+func (c *Call) patchMetadata(ctx context.Context, resource *kube.Resource, m *member, metadata jsondoc.Doc) (*member, error) {
+	metadata["resourceVersion"] = m.ResourceVersion
+	return c.patch(ctx, resource, m.Key(), client.RawPatch(types.MergePatchType, []byte(jsondoc.Text(jsondoc.Doc{"metadata": metadata}))))
+}
+
+func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.NamespacedName, patch client.Patch, opts ...client.PatchOption) (stored *member, err error) {
+	f, reply := c.families, stub(resource, key)
+	finish := c.beginWrite(resource.Kind, key)
+	defer func() { finish(ownWrite{stored: stored}) }()
+	// One manager for all handlers: the last apply says what the child is, so a field
+	// that the create handler set and the update handler leaves out is dropped.
+	if err := f.options.Client.Patch(ctx, reply, patch, append(opts, client.FieldOwner(f.options.Operator))...); err != nil {
+		return nil, explain(err, "write", "create and patch", resource, key)
+	}
+	return f.parse(resource.Kind, jsondoc.Text(reply.Object))
+}
+
+// remove deletes exactly one version of a child: any other is a conflict. It returns
+// what is then under its name, since a finalizer or a grace period may keep it.
+func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member) (left *member, err error) {
+	var outcome ownWrite
+	finish := c.beginWrite(resource.Kind, m.Key())
+	defer func() { finish(outcome) }()
+	// Some kinds, such as Job, would by default leave their own children behind.
+	err = c.families.options.Client.Delete(ctx, stub(resource, m.Key()),
+		client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if client.IgnoreNotFound(err) != nil {
+		return nil, explain(err, "delete", "delete", resource, m.Key())
+	}
+	switch left, err = c.families.get(ctx, resource, m.Key()); {
+	case err != nil:
+	case left != nil && left.UID == m.UID:
+		outcome.stored = left
+	default:
+		outcome.deleted = m.UID
+	}
+	return left, err
+}
+
+// discard deletes a child, whichever version it has by now.
+func (c *Call) discard(ctx context.Context, resource *kube.Resource, m *member) error {
+	return c.onChild(ctx, resource, m, func(m *member) error {
+		_, err := c.remove(ctx, resource, m)
+		return err
+	})
+}
+
+// checkCreatable has the server validate w as a new object, before the old one is given up for it.
+func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
+	err := c.families.options.Client.Create(ctx, w.manifest.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	switch {
+	// These refusals may be due to the old object: it has the name, the quota or the port.
+	case err == nil, apierrors.IsAlreadyExists(err), strings.Contains(err.Error(), "exceeded quota"), strings.Contains(err.Error(), "already allocated"):
+		return nil
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since its replacement is not valid: %w", w.ref, err))
+	}
+	err = explain(err, "create", "create", w.resource, w.key)
+	return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since a dry run of its replacement failed: %w", w.ref, err))
+}
+
+func stub(resource *kube.Resource, key types.NamespacedName) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(resource.Kind)
+	u.SetNamespace(key.Namespace)
+	u.SetName(key.Name)
+	return u
+}
+
+func explain(err error, action, verbs string, resource *kube.Resource, key types.NamespacedName) error {
+	what := ref{resource.Kind.GroupKind(), key}
+	if kube.LacksPermission(err) {
+		return fmt.Errorf("no permission to %s %s: grant the operator %s on %s, as %s does in generated RBAC: %w",
+			action, what, verbs, resource.Plural, ownsCall(resource.Kind, ""), err)
+	}
+	return fmt.Errorf("%s %s: %w", action, what, err)
+}
+
+// hideSecrets masks a child's secret values in the server's refusal, which may quote them.
+func (f *Families) hideSecrets(w *wanted, err error) error {
+	var named []fieldpath.Path
+	if at := slices.IndexFunc(f.options.Kinds, func(k *registry.Kind) bool { return k.GVK.GroupKind() == w.kind }); at >= 0 {
+		named = f.options.Kinds[at].Sensitive
+	}
+	if hidden := redact.Collect(redact.Paths(w.resource.Kind, named), w.manifest.Object).Hide(err.Error()); hidden != err.Error() && !apierrors.IsConflict(err) {
+		return errors.New(hidden)
+	}
+	return err
+}

@@ -1,0 +1,169 @@
+package children
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/children/manifest"
+	"github.com/gopf-dev/gopf/internal/registry"
+)
+
+// untilPoked is the delay of a wait that a child's change will end.
+const untilPoked = time.Hour
+
+// Declare is handler.Request.Declare.
+func (c *Call) Declare(children []client.Object) error { return c.declare("Declare", children, false) }
+
+// Keep is handler.Request.Keep.
+func (c *Call) Keep(children []client.Object) error { return c.declare("Keep", children, true) }
+
+func (c *Call) declare(method string, children []client.Object, keep bool) error {
+	if c.follower == nil {
+		return c.errNotSync(method)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.declared == nil {
+		c.declared, c.kept = []*unstructured.Unstructured{}, map[*unstructured.Unstructured]bool{}
+	}
+	for _, child := range children {
+		if m, err := manifest.From(child, c.families.options.Client.Scheme()); err != nil {
+			c.unreadable = append(c.unreadable, err)
+		} else {
+			c.declared, c.kept[m] = append(c.declared, m), keep
+		}
+	}
+	return nil
+}
+
+// tally collects what came of many children, so that one does not hold up the rest.
+type tally struct {
+	failures []error
+	wait     *registry.WaitError
+}
+
+func (t *tally) add(err error) {
+	wait, waits := errors.AsType[*registry.WaitError](err)
+	switch {
+	case waits && (t.wait == nil || wait.Delay < t.wait.Delay):
+		t.wait = wait
+	case !waits && err != nil:
+		t.failures = append(t.failures, err)
+	}
+}
+
+func (t *tally) err() error {
+	if len(t.failures) == 0 && t.wait != nil {
+		return t.wait
+	}
+	return errors.Join(t.failures...)
+}
+
+func waitFor(format string, args ...any) error {
+	return &registry.WaitError{Delay: untilPoked, Message: fmt.Sprintf(format, args...)}
+}
+
+// Settle makes the cluster match what a successful sync handler declared.
+func (c *Call) Settle(ctx context.Context) error {
+	c.mu.Lock()
+	declared, unreadable := c.declared, errors.Join(c.unreadable...)
+	c.mu.Unlock()
+	if unreadable != nil {
+		return unreadable
+	}
+	all, err := c.wantAll(ctx, declared)
+	if err != nil {
+		return err
+	}
+	var outcome tally
+	for _, w := range all {
+		outcome.add(c.converge(ctx, w))
+	}
+	for _, rules := range c.parent.Handler.Children {
+		if rules.Rolling && len(outcome.failures) == 0 {
+			outcome.add(c.roll(ctx, rules, slices.DeleteFunc(slices.Clone(all), func(w *wanted) bool { return w.rules != rules })))
+		}
+	}
+	if declared != nil && len(outcome.failures) == 0 {
+		c.prune(ctx, all, &outcome)
+	}
+	for _, rules := range c.parent.Handler.Children {
+		if rules.AwaitReady {
+			outcome.add(c.awaitReady(rules))
+		}
+	}
+	// The result describes children that have since changed, and echoes do not poke.
+	if len(outcome.failures) == 0 && c.wrote.Load() && c.looked.Load() {
+		c.families.mu.Lock()
+		defer c.families.mu.Unlock()
+		c.follower.poke()
+	}
+	return outcome.err()
+}
+
+// wantAll checks the whole declaration, so that a bad one changes nothing.
+func (c *Call) wantAll(ctx context.Context, declared []*unstructured.Unstructured) (all []*wanted, err error) {
+	selectors := map[*registry.Child]labels.Selector{}
+	for _, rules := range c.parent.Handler.Children {
+		if selectors[rules], err = c.adoptionSelector(rules); err != nil {
+			return nil, err
+		}
+	}
+	seen := map[ref]bool{}
+	for _, m := range declared {
+		if _, err := c.rulesFor(m.GroupVersionKind()); err != nil {
+			return nil, err
+		}
+		w, err := c.want(ctx, m)
+		switch {
+		case err != nil:
+			return nil, err
+		case seen[w.ref]:
+			return nil, fmt.Errorf("%s is declared twice: declare it once", w.ref)
+		case !c.families.children[w.rules].scope.Contains(w.key.Namespace):
+			return nil, errOutOfScope(w.resource.Kind, w.key)
+		case selectors[w.rules] != nil && !selectors[w.rules].Matches(labels.Set(m.GetLabels())):
+			return nil, fmt.Errorf("%s does not match the selector %q, so it would be released at once: give it those labels", w.ref, selectors[w.rules])
+		}
+		w.mark("annotations", c.families.marks.declaredBy, c.parent.Handler.ID)
+		w.kept = c.kept[m]
+		seen[w.ref], all = true, append(all, w)
+	}
+	for _, rules := range c.parent.Handler.Children {
+		if err := c.claimMatching(ctx, rules); err != nil {
+			return nil, err
+		}
+	}
+	// Also for settled children, in case someone has removed the finalizer.
+	if at := slices.IndexFunc(all, func(w *wanted) bool { return w.distant }); at >= 0 {
+		err = c.prepareDistant(all[at].resource, all[at].key)
+	}
+	return all, err
+}
+
+// prune deletes the handler's children that it no longer declares.
+func (c *Call) prune(ctx context.Context, all []*wanted, outcome *tally) {
+	keep := make(map[ref]bool, len(all))
+	for _, w := range all {
+		keep[w.ref] = true
+	}
+	for _, rules := range c.parent.Handler.Children {
+		for _, m := range c.visible(rules) {
+			if keep[ref{rules.GVK.GroupKind(), m.Key()}] || !c.isDeclarer(m) || m.Deleting {
+				continue
+			}
+			resource, err := c.families.resource(ctx, rules.GVK)
+			if err == nil {
+				err = c.discard(ctx, resource, m)
+			}
+			outcome.add(err)
+		}
+	}
+}

@@ -1,0 +1,230 @@
+package children
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object"
+)
+
+// source is what a store watches. Handlers that ask for the same share a store.
+type source struct {
+	kind         schema.GroupVersionKind
+	anyNamespace bool
+	selector     string
+}
+
+// store caches the objects of a source, with the operator's own writes laid over
+// what the watch has delivered.
+type store struct {
+	source
+	families *Families
+	watcher  *watcher.Watcher
+	scope    watcher.Scope
+	matcher  labels.Selector
+	// listed holds the namespaces that have been listed. The empty one is all of them.
+	listed sync.Map
+
+	// objects is the view, by namespace and name.
+	objects   map[string]map[string]*member
+	byParent  index[types.UID, *member]
+	interests index[topic, *interest]
+	// ahead holds the names that the operator has written further than the watch has come.
+	ahead map[types.NamespacedName]*lead
+}
+
+// index maps a key to a set of values.
+type index[K, V comparable] map[K]map[V]struct{}
+
+func (i index[K, V]) add(key K, value V) {
+	if i[key] == nil {
+		i[key] = map[V]struct{}{}
+	}
+	i[key][value] = struct{}{}
+}
+
+func (i index[K, V]) remove(key K, value V) {
+	if delete(i[key], value); len(i[key]) == 0 {
+		delete(i, key)
+	}
+}
+
+func (f *Families) storeOf(from source) *store {
+	if at := slices.IndexFunc(f.stores, func(s *store) bool { return s.source == from }); at >= 0 {
+		return f.stores[at]
+	}
+	s := f.newStore(from)
+	f.stores = append(f.stores, s)
+	return s
+}
+
+func (f *Families) newStore(from source) *store {
+	s := &store{
+		source: from, families: f, objects: map[string]map[string]*member{}, byParent: index[types.UID, *member]{},
+		interests: index[topic, *interest]{}, ahead: map[types.NamespacedName]*lead{},
+	}
+	s.matcher, _ = labels.Parse(from.selector) // registration has checked it
+	if !from.anyNamespace {
+		s.scope = f.options.Scope
+	}
+	s.watcher = watcher.New(watcher.Options{
+		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
+		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
+		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll,
+	})
+	return s
+}
+
+// event is one change that the watch delivered.
+type event struct {
+	*member
+	deleted bool
+}
+
+// Event is part of watcher.Sink.
+func (s *store) Event(_ context.Context, eventType watch.EventType, o *object.Object) {
+	e := event{s.compact(o), eventType == watch.Deleted}
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	s.receive(e)
+}
+
+// Replace is part of watcher.Sink.
+func (s *store) Replace(_ context.Context, listing watcher.Listing) {
+	listed := make(map[types.NamespacedName]*member, len(listing.Objects))
+	for _, o := range listing.Objects {
+		m := s.compact(o)
+		listed[m.Key()] = m
+	}
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	defer s.listed.Store(listing.Namespace, true)
+	s.dropLeads(listing)
+	for namespace, objects := range s.objects {
+		for _, old := range objects {
+			if (namespace == "" || listing.Covers(namespace)) && listed[old.Key()] == nil {
+				s.notify(nil, s.put(old.Key(), nil))
+			}
+		}
+	}
+	for key, m := range listed {
+		if old := s.at(key); old == nil || old.ResourceVersion != m.ResourceVersion {
+			s.notify(nil, s.put(key, m), m)
+		}
+	}
+}
+
+// isListed reports whether the view covers a namespace or, if that is empty, the whole scope.
+func (s *store) isListed(namespace string) bool {
+	_, all := s.listed.Load("")
+	_, one := s.listed.Load(namespace)
+	return all || one || s.watcher.Synced()
+}
+
+// isReady reports whether the store can serve a parent in a namespace. Other
+// namespaces are waited for until they fail, so that a restart shows no partial view.
+func (s *store) isReady(namespace string) bool {
+	if !s.watcher.Tried() {
+		return false
+	}
+	if namespace != "" {
+		return s.isListed(namespace)
+	}
+	for range s.listed.Range {
+		return true
+	}
+	return false
+}
+
+// checkListed keeps a namespace that could not be listed from reading as empty.
+func (s *store) checkListed(namespace string) error {
+	problem := fmt.Sprint(s.watcher.Problem()) // first, since a listing clears it
+	switch {
+	case s.isListed(namespace):
+		return nil
+	case namespace == "":
+		return fmt.Errorf("%s has not been listed in every served namespace: %s", s.kind.Kind, problem)
+	}
+	return fmt.Errorf("%s has not been listed in namespace %q: %s", s.kind.Kind, namespace, problem)
+}
+
+func (s *store) compact(o *object.Object) *member {
+	m, _ := s.families.parse(s.kind, o.JSON()) // it has been parsed once
+	return m
+}
+
+func (s *store) at(key types.NamespacedName) *member { return s.objects[key.Namespace][key.Name] }
+
+// put changes the view, and returns what it had. A nil m removes the name.
+func (s *store) put(key types.NamespacedName, m *member) (old *member) {
+	if old = s.at(key); old != nil {
+		s.byParent.remove(old.parent, old)
+		if delete(s.objects[key.Namespace], key.Name); len(s.objects[key.Namespace]) == 0 {
+			delete(s.objects, key.Namespace)
+		}
+	}
+	if m == nil {
+		return old
+	}
+	if s.objects[key.Namespace] == nil {
+		s.objects[strings.Clone(key.Namespace)] = map[string]*member{}
+	}
+	s.objects[key.Namespace][m.Name] = m
+	if m.parent != "" {
+		s.byParent.add(m.parent, m)
+	}
+	return old
+}
+
+// get returns one object or nil, and subscribes a follower, if any, to its name.
+func (s *store) get(reader *follower, key types.NamespacedName) *member {
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	if reader != nil {
+		reader.subscribe(s, topic{namespace: key.Namespace, name: key.Name}, nil)
+	}
+	return s.at(key)
+}
+
+// list returns the matching objects of one namespace or all, and subscribes a follower to them.
+func (s *store) list(reader *follower, namespace string, selector labels.Selector) (found []*member) {
+	s.families.mu.Lock()
+	for _, about := range topicsOfList(namespace, selector) {
+		reader.subscribe(s, about, selector)
+	}
+	if namespace != "" {
+		found = slices.Collect(maps.Values(s.objects[namespace]))
+	} else {
+		for _, objects := range s.objects {
+			found = slices.AppendSeq(found, maps.Values(objects))
+		}
+	}
+	s.families.mu.Unlock()
+	return sorted(slices.DeleteFunc(found, func(m *member) bool { return !selector.Matches(labels.Set(m.Labels())) }))
+}
+
+func (s *store) childrenOf(parent types.UID) []*member {
+	s.families.mu.Lock()
+	defer s.families.mu.Unlock()
+	return sorted(slices.Collect(maps.Keys(s.byParent[parent])))
+}
+
+func sorted(members []*member) []*member {
+	slices.SortFunc(members, func(a, b *member) int {
+		if a.Namespace != b.Namespace {
+			return strings.Compare(a.Namespace, b.Namespace)
+		}
+		return strings.Compare(a.Name, b.Name)
+	})
+	return members
+}

@@ -1,0 +1,117 @@
+// Package redact keeps an object's secret values out of messages.
+package redact
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+)
+
+const (
+	// MaxMessage is the most bytes of a message that are stored or posted.
+	MaxMessage = 1000
+	// Shorter values turn up in any text by chance, and hiding them would give them away.
+	minSecret = 4
+	mask      = "[redacted]"
+)
+
+// Paths returns the paths of a kind whose values are secret, given those that the user named.
+func Paths(kind schema.GroupVersionKind, named []fieldpath.Path) []fieldpath.Path {
+	if kind.Group == "" && kind.Kind == "Secret" {
+		return append(slices.Clone(named), fieldpath.Path{"data"}, fieldpath.Path{"stringData"})
+	}
+	return named
+}
+
+// Secrets are the spellings of some secret values, longest first.
+type Secrets []string
+
+// Collect finds the values at and below paths, in each of the documents.
+func Collect(paths []fieldpath.Path, docs ...jsondoc.Doc) Secrets {
+	var secrets Secrets
+	for _, doc := range docs {
+		for _, path := range paths {
+			value, _ := path.Get(doc)
+			secrets = secrets.with(value)
+		}
+	}
+	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecret })
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(secrets)
+}
+
+func (s Secrets) with(value any) Secrets {
+	switch value := value.(type) {
+	case jsondoc.Doc:
+		for _, field := range value {
+			s = s.with(field)
+		}
+	case []any:
+		for _, item := range value {
+			s = s.with(item)
+		}
+	case string:
+		forms := []string{value}
+		if len(value) >= minSecret {
+			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value)))
+		}
+		if decoded, err := base64.StdEncoding.DecodeString(value); err == nil {
+			forms = append(forms, string(decoded), strings.TrimSpace(string(decoded)))
+		}
+		for _, form := range forms {
+			quoted, asJSON := strconv.Quote(form), jsondoc.Text(form)
+			s = append(s, form, quoted[1:len(quoted)-1], asJSON[1:len(asJSON)-1])
+		}
+	case int64, float64:
+		s = append(s, jsondoc.Text(value))
+	}
+	return s
+}
+
+// Hide masks every secret in text.
+func (s Secrets) Hide(text string) string {
+	for _, secret := range s {
+		text = strings.ReplaceAll(text, secret, mask)
+	}
+	return text
+}
+
+// Within reports whether a secret is in any string, key or number of a decoded value.
+func (s Secrets) Within(value any) bool {
+	switch value := value.(type) {
+	case jsondoc.Doc:
+		for key, field := range value {
+			if slices.Contains(s, key) || s.Within(field) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, s.Within)
+	case string:
+		return s.Hide(value) != value
+	case int64, float64:
+		return slices.Contains(s, jsondoc.Text(value))
+	}
+	return false
+}
+
+// Cut makes text valid UTF-8 of at most MaxMessage bytes.
+func Cut(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= MaxMessage {
+		return text
+	}
+	end := MaxMessage - len("...")
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "..."
+}

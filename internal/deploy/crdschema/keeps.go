@@ -1,0 +1,56 @@
+package crdschema
+
+import (
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+)
+
+// Keeps reports whether the server stores the field at path of an object with
+// the given root schema, rather than pruning it. It says nothing of the fields
+// below path. With no schema, nothing is pruned.
+func Keeps(schema *apiextensionsv1.JSONSchemaProps, path fieldpath.Path) bool {
+	if schema == nil {
+		return true
+	}
+	for i, key := range path {
+		if i == 0 || schema.XEmbeddedResource {
+			switch key {
+			case "apiVersion", "kind":
+				return true
+			case "metadata":
+				// Whatever the schema says, this is decoded as an ObjectMeta.
+				return i+1 == len(path) || slices.ContainsFunc(layoutOf(objectMetaType).fields,
+					func(f jsonField) bool { return f.name == path[i+1] })
+			}
+		}
+		child, declared := childSchema(schema, key)
+		if !declared {
+			return keepsUnknown(schema)
+		}
+		schema = child
+	}
+	return true
+}
+
+// childSchema returns the schema that s gives to key, by name or as a map's value.
+func childSchema(s *props, key string) (*props, bool) {
+	if field, found := s.Properties[key]; found {
+		return &field, true
+	}
+	switch values := s.AdditionalProperties; {
+	case values == nil:
+		return nil, false
+	case values.Schema == nil:
+		// "additionalProperties: true" keeps the key, but no field inside it.
+		return &props{}, true
+	default:
+		return values.Schema, true
+	}
+}
+
+func keepsUnknown(s *props) bool {
+	return s.XPreserveUnknownFields != nil && *s.XPreserveUnknownFields
+}

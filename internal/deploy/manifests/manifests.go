@@ -1,0 +1,139 @@
+// Package manifests derives, without a cluster, the objects that deploy an operator.
+package manifests
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/deploy/permission"
+	"github.com/gopf-dev/gopf/internal/object/names"
+	"github.com/gopf-dev/gopf/internal/operator"
+)
+
+// Options say where and from what an operator is deployed.
+type Options struct {
+	Image, Namespace string
+	// CreateNamespace adds the Namespace itself.
+	CreateNamespace bool
+}
+
+// Validate says which option the API server would refuse.
+func (opts Options) Validate() error {
+	if opts.Image == "" || strings.ContainsFunc(opts.Image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
+		return fmt.Errorf("%q is not an image: write it like registry.example.com/operator:v1", opts.Image)
+	}
+	return ValidateNamespace(opts.Namespace)
+}
+
+// ValidateNamespace says why an operator cannot be deployed in a namespace.
+func ValidateNamespace(namespace string) error {
+	if len(validation.IsDNS1123Label(namespace)) > 0 {
+		return fmt.Errorf("%q is not a namespace name: use up to 63 lower-case letters, digits and inner dashes", namespace)
+	}
+	return nil
+}
+
+// Name names an operator's Deployment and ServiceAccount. It has no dots, since
+// Pods take their host names from it.
+func Name(operator names.Operator) string { return strings.ReplaceAll(string(operator), ".", "-") }
+
+// OwnNamespace is where an operator is deployed by default.
+func OwnNamespace(operator names.Operator) string {
+	const suffix = "-system"
+	name := Name(operator)
+	return strings.TrimRight(name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))], "-") + suffix
+}
+
+// Objects returns all that deploys a valid operator, in an order fit for applying.
+func Objects(o *operator.Operator, opts Options) ([]client.Object, error) {
+	crds, err := CRDs(o, opts.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	var objects []client.Object
+	if opts.CreateNamespace {
+		objects = append(objects, &corev1.Namespace{TypeMeta: typeOf("v1", "Namespace"), ObjectMeta: meta(o, "", opts.Namespace)})
+	}
+	account := &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(o, opts.Namespace, Name(o.Name))}
+	webhooks := o.WebhookDeployment(opts.Namespace)
+	// Webhooks come last, or one on Deployments would refuse the one that is to serve it.
+	return slices.Concat(objects, crds, []client.Object{account}, roles(o, account), []client.Object{deployment(o, opts, webhooks)}, webhooks.Objects), nil
+}
+
+// CRDs returns the CRDs of an operator that is deployed in a namespace.
+func CRDs(o *operator.Operator, namespace string) (objects []client.Object, err error) {
+	crds, err := o.CRDs()
+	conversions := o.WebhookDeployment(namespace).Conversions
+	for _, crd := range crds {
+		crd.Spec.Conversion = conversions[groupKindOf(crd)]
+		objects = append(objects, crd)
+	}
+	return objects, err
+}
+
+func groupKindOf(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupKind {
+	return schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+}
+
+func typeOf(apiVersion, kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}
+}
+
+func labels(o *operator.Operator) map[string]string {
+	return map[string]string{"app.kubernetes.io/name": string(o.Name)}
+}
+
+func meta(o *operator.Operator, namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels(o)}
+}
+
+func roles(o *operator.Operator, account *corev1.ServiceAccount) (objects []client.Object) {
+	rules := permission.Rules(o.AsDeployed(account.Namespace).Needs())
+	// The namespace is in the name, so that a second installation takes nothing from the first.
+	name, version := account.Name+":"+account.Namespace, rbacv1.SchemeGroupVersion.String()
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
+	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
+		named, ref := meta(o, namespace, name), rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
+		if namespace != metav1.NamespaceAll {
+			objects = append(objects,
+				&rbacv1.Role{TypeMeta: typeOf(version, ref.Kind), ObjectMeta: named, Rules: rules[namespace]},
+				&rbacv1.RoleBinding{TypeMeta: typeOf(version, "RoleBinding"), ObjectMeta: named, RoleRef: ref, Subjects: subjects})
+			continue
+		}
+		ref.Kind = "ClusterRole"
+		objects = append(objects,
+			&rbacv1.ClusterRole{TypeMeta: typeOf(version, ref.Kind), ObjectMeta: named, Rules: rules[namespace]},
+			&rbacv1.ClusterRoleBinding{TypeMeta: typeOf(version, "ClusterRoleBinding"), ObjectMeta: named, RoleRef: ref, Subjects: subjects})
+	}
+	return objects
+}
+
+// YAML writes objects as a stream of documents, less the status that is the server's to fill.
+func YAML[T any](objects ...T) ([]byte, error) {
+	documents := make([][]byte, len(objects))
+	for i, object := range objects {
+		doc, err := jsondoc.From(object)
+		if err != nil {
+			return nil, err
+		}
+		delete(doc, "status")
+		if documents[i], err = yaml.Marshal(doc); err != nil {
+			return nil, err
+		}
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
+}

@@ -1,0 +1,64 @@
+package manifests
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/operator"
+)
+
+// olmDeployment serves the certificate that OLM mounts. As no ca.crt comes with it,
+// the operator leaves the webhook configurations to OLM.
+func olmDeployment(o *operator.Operator, image string, webhooks operator.WebhookDeployment) appsv1.DeploymentSpec {
+	webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
+	spec := deployment(o, Options{Image: image}, webhooks).Spec
+	spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{
+		Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
+	}}
+	return spec
+}
+
+// carriedOver are the fields that OLM spells as a webhook configuration does.
+var carriedOver = []string{
+	"admissionReviewVersions", "failurePolicy", "matchPolicy", "objectSelector", "reinvocationPolicy", "rules", "sideEffects", "timeoutSeconds",
+}
+
+// webhookDefinitions restates the webhooks in the terms of a ClusterServiceVersion.
+func webhookDefinitions(deployment string, webhooks operator.WebhookDeployment, crds []*apiextensionsv1.CustomResourceDefinition) []jsondoc.Doc {
+	definitions := []jsondoc.Doc{}
+	define := func(webhookType string, name, path any) jsondoc.Doc {
+		definitions = append(definitions, jsondoc.Doc{
+			"type": webhookType, "generateName": name, "webhookPath": path,
+			"deploymentName": deployment, "containerPort": 443, "targetPort": webhooks.Port,
+		})
+		return definitions[len(definitions)-1]
+	}
+	for _, object := range webhooks.Objects {
+		action, isConfiguration := strings.CutSuffix(object.GetObjectKind().GroupVersionKind().Kind, "WebhookConfiguration")
+		if !isConfiguration {
+			continue
+		}
+		hooks, _ := jsondoc.Parse(jsondoc.Text(object))["webhooks"].([]any)
+		for _, entry := range hooks {
+			hook, _ := entry.(jsondoc.Doc)
+			definition := define(action+"AdmissionWebhook", hook["name"], jsondoc.Child(jsondoc.Child(hook, "clientConfig"), "service")["path"])
+			for _, key := range carriedOver {
+				if value, has := hook[key]; has {
+					definition[key] = value
+				}
+			}
+		}
+	}
+	for _, crd := range crds {
+		if conversion := webhooks.Conversions[groupKindOf(crd)]; conversion != nil {
+			definition := define("ConversionWebhook", crd.Name, conversion.Webhook.ClientConfig.Service.Path)
+			definition["conversionCRDs"], definition["sideEffects"] = []string{crd.Name}, "None"
+			definition["admissionReviewVersions"] = conversion.Webhook.ConversionReviewVersions
+		}
+	}
+	return definitions
+}

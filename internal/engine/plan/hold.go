@@ -1,0 +1,23 @@
+package plan
+
+import (
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
+)
+
+// matches is what a handler's filters say, but a sync handler keeps an object for as
+// long as its hold is owed.
+func (p *planner) matches(i int) bool {
+	hold := p.Kind.Handlers[i].Hold
+	return p.Object.Matches[i] || hold != nil && p.Object.HasFinalizer && p.record(hold).State == ledger.Owed
+}
+
+// endHold leaves a hold idle, to be owed again if the object matches again, unless
+// the object is being deleted.
+func (in *Input) endHold(hold *registry.Handler) {
+	record := ledger.Record{ID: hold.ID}
+	if in.Object.Deleting {
+		record.State = ledger.Done
+	}
+	in.put(hold, record)
+}

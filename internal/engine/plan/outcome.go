@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
+	"github.com/gopf-dev/gopf/internal/stored/snapshot"
+)
+
+// Verdict is how an attempt ended.
+type Verdict string
+
+// The verdicts. They are the values of the outcome label on metrics.
+const (
+	Succeeded Verdict = "success"
+	Waits     Verdict = "wait"
+	Retries   Verdict = "retry"
+	GaveUp    Verdict = "failed"
+	// Interrupted attempts were cut short by the operator, and do not count.
+	Interrupted Verdict = "interrupted"
+)
+
+// Outcome is a verdict with its details.
+type Outcome struct {
+	Verdict Verdict
+	Message string
+	// Delay is the time until the next call, for Waits and Retries. A sync handler
+	// that has Succeeded may have one too.
+	Delay time.Duration
+	// Finalized ends the Hold of a sync handler that has Succeeded.
+	Finalized bool
+}
+
+// Limit applies the handler's MaxAttempts and RetryFor to an outcome.
+func (a *Attempt) Limit(outcome Outcome, now time.Time) Outcome {
+	h := a.Handler
+	if outcome.Verdict != Retries && outcome.Verdict != Waits {
+		return outcome
+	}
+	left := a.Started.Add(h.RetryFor).Sub(now)
+	switch {
+	case outcome.Verdict == Retries && h.MaxAttempts > 0 && a.Number >= h.MaxAttempts, h.RetryFor > 0 && left <= 0:
+		outcome.Verdict = GaveUp
+	case h.RetryFor > 0:
+		outcome.Delay = min(outcome.Delay, left)
+	}
+	return outcome
+}
+
+// Finish notes an attempt's outcome in in.Ledger and in.Memory. Calling it again
+// replaces the outcome, as when a result turns out to be unstorable.
+func (a *Attempt) Finish(in Input, outcome Outcome) {
+	h, record := a.Handler, a.record
+	if h.Cause&(registry.Timer|registry.Sync|registry.Daemon) != 0 {
+		slot := in.Memory.edit(h)
+		slot.Running, slot.syncedOn = false, essenceID(a.Left)
+		if outcome.Verdict != Interrupted {
+			slot.lastStart, slot.lastEnd = a.began, in.Now
+		}
+	}
+	record.Started, record.Message = ledger.At(a.Started), outcome.Message
+	record.Next, record.Target = 0, ""
+	switch outcome.Verdict {
+	case Interrupted:
+		return
+	case Succeeded:
+		record = a.succeed(in)
+		if outcome.Finalized && h.Hold != nil {
+			in.endHold(h.Hold)
+		}
+		if h.Cause == registry.Sync && outcome.Delay > 0 {
+			in.Memory.edit(h).resyncAt = in.Now.Add(outcome.Delay)
+		}
+	case Waits:
+		record.State = ledger.Waiting
+		in.Memory.edit(h).waitUntil = in.Now.Add(outcome.Delay)
+	case Retries:
+		record.State, record.Next = ledger.Retrying, ledger.At(in.Now.Add(outcome.Delay))
+	case GaveUp:
+		record.State = ledger.Failed
+	}
+	if record.State == ledger.Retrying || record.State == ledger.Failed {
+		// The values of the moment that the attempt began, so a change since is noticed.
+		then := in
+		then.Object.Nudge = a.nudge
+		record.Attempts, record.Target = a.Number, then.target(h, a.Left)
+	}
+	if len(record.Steps) > 0 {
+		record.StepsOn = a.stepsOn(in)
+	}
+	// A sync that fails as it did before the restart has nothing new to store.
+	if was := in.record(h); was.State == ledger.Failed && record.State == ledger.Failed && was.Target == record.Target && was.Message == record.Message {
+		return
+	}
+	in.put(h, record)
+}
+
+func (a *Attempt) succeed(in Input) ledger.Record {
+	record := ledger.Record{ID: a.Handler.ID}
+	switch a.Handler.Cause {
+	case registry.Timer, registry.Sync:
+	case registry.Update:
+		record.Changes, record.Base = a.record.Changes+1, a.completedOn()
+	default:
+		record.State = ledger.Done
+		a.noteCreateProgress(in)
+	}
+	return record
+}
+
+// Retract undoes a success that cannot be stored. before is the ledger as it was
+// when the attempt ended, since the settled state may have moved on.
+func (a *Attempt) Retract(in Input, before *ledger.Ledger, message string) {
+	if a.Handler.Cause == registry.Update {
+		a.record.Base = before.Baseline(a.record)
+	}
+	if a.Handler.Cause == registry.Create && !before.Created && in.Ledger.Created {
+		in.Ledger.Created = false
+		for _, h := range in.Kind.Handlers {
+			if record := in.record(h); h.Cause == registry.Create && record.State == ledger.Idle {
+				record.State = ledger.Done
+				in.put(h, record)
+			}
+		}
+	}
+	a.Finish(in, Outcome{Verdict: GaveUp, Message: message})
+}
+
+// Carry keeps failed handlers where they are across a change of state that should
+// not revive them: another failing handler's edit, or a new version of the kind.
+// Two that edit the object on each try would otherwise wake each other for ever.
+func Carry(in Input, from, to snapshot.State) {
+	if in.Ledger == nil || from == to {
+		return
+	}
+	for _, record := range slices.Clone(in.Ledger.Records) {
+		if h := in.Kind.Handler(record.ID); h != nil && record.Target != "" && record.Target == in.target(h, from) {
+			record.Target = in.target(h, to)
+			in.put(h, record)
+		}
+	}
+}
+
+// Owe makes a delete handler owed although its filters do not match.
+func Owe(in Input, h *registry.Handler) {
+	if record := in.record(h); record.State == ledger.Idle {
+		record.State = ledger.Owed
+		in.put(h, record)
+	}
+}

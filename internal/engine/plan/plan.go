@@ -1,0 +1,191 @@
+// Package plan decides what an object is owed. It does no I/O and reads no clock:
+// an object's facts, its ledger and the time go in, and what is due comes out.
+//
+// Watch events cannot drive handlers, because they are lost while the operator is
+// down and merged on a relist. So each handler is compared with its own record
+// instead, which gives the same answer however the object came to be as it is.
+package plan
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
+	"github.com/gopf-dev/gopf/internal/stored/snapshot"
+)
+
+// Object is what the planner knows of an object.
+type Object struct {
+	UID        types.UID
+	Generation int64
+	State      snapshot.State
+	Salt       snapshot.Salt
+	// Matches says, for each of the kind's handlers, whether its filters pass.
+	Matches      []bool
+	Deleting     bool
+	HasFinalizer bool
+	// Copied is set if the object carries another object's ledger.
+	Copied bool
+	// Nudge is the value of the retry annotation.
+	Nudge string
+}
+
+// Input is everything that a plan follows from.
+type Input struct {
+	Kind   *registry.Kind
+	Object Object
+	// Ledger is nil if the object has none of its own.
+	Ledger *ledger.Ledger
+	Memory *Memory
+	Now    time.Time
+}
+
+// Finalizer is what should become of the operator's finalizer.
+type Finalizer int
+
+// The choices for Finalizer. Add must be done before any handler is called.
+const (
+	Leave Finalizer = iota
+	Add
+	Remove
+)
+
+// Phase is where a handler stands.
+type Phase string
+
+// The phases.
+const (
+	Unmatched Phase = "not matching"
+	Settled   Phase = "done"
+	// Dormant handlers have no part in this stage of the object's life.
+	Dormant Phase = "not due"
+	Due     Phase = "due"
+	// Blocked handlers have work, but must wait for others.
+	Blocked Phase = "blocked"
+	// Later handlers have a retry, a wait or a timer run ahead of them.
+	Later Phase = "scheduled"
+	// Resting handlers have given up until the object changes.
+	Resting Phase = "failed"
+	Running Phase = "running"
+)
+
+// Standing is one handler's place in a plan.
+type Standing struct {
+	Handler *registry.Handler
+	Record  ledger.Record
+	Phase   Phase
+	// Why is the reason for Due, or what holds up Blocked.
+	Why string
+	// At is when Later ends, or when a Settled sync handler asked to be called again.
+	At time.Time
+}
+
+// Plan is what an object is owed now.
+type Plan struct {
+	// Ledger is the input's, brought up to date, or nil if none is needed.
+	Ledger    *ledger.Ledger
+	Finalizer Finalizer
+	// Forget asks for the ledger to be erased, after the finalizer is gone.
+	Forget bool
+	// Standings has an entry for each of the kind's handlers, in their order.
+	Standings []Standing
+}
+
+// Make plans. It changes nothing that in refers to.
+func Make(in Input) Plan {
+	p := planner{Input: in, standings: make([]Standing, len(in.Kind.Handlers))}
+	p.Ledger = in.Ledger.Clone()
+	p.openLedger()
+	ending := in.Object.Deleting || p.Ledger != nil && p.Ledger.Leaving
+	for i, h := range in.Kind.Handlers {
+		if ending == (h.Cause == registry.Delete) && h.Cause != registry.Event || h.WhileDeleting && in.Object.Deleting {
+			p.standings[i] = p.stand(i, h)
+		} else {
+			p.standings[i] = Standing{Handler: h, Record: p.record(h), Phase: Dormant}
+		}
+	}
+	p.block()
+	plan := Plan{Ledger: p.Ledger, Standings: p.standings, Finalizer: p.finalizer(ending)}
+	plan.Forget = ending && !in.Object.Deleting && (plan.Finalizer == Remove || !in.Object.HasFinalizer)
+	if !ending {
+		p.settle()
+	}
+	return plan
+}
+
+type planner struct {
+	Input
+	standings []Standing
+}
+
+// Wake is when the plan will next change by time alone, or zero for never.
+func (p Plan) Wake() (wake time.Time) {
+	for _, s := range p.Standings {
+		if (s.Phase == Later || s.Phase == Settled && !s.At.IsZero()) && (wake.IsZero() || s.At.Before(wake)) {
+			wake = s.At
+		}
+	}
+	return wake
+}
+
+// Unfinished reports whether the handler has work that others must wait for.
+func (s Standing) Unfinished() bool {
+	switch s.Phase {
+	case Due, Blocked, Later:
+		return true
+	case Resting:
+		return !s.Handler.BestEffort
+	case Unmatched, Settled, Dormant, Running:
+	}
+	return false
+}
+
+func (p *planner) anyUnfinished(causes registry.Cause) *registry.Handler {
+	for _, s := range p.standings {
+		if s.Handler.Cause&causes != 0 && s.Unfinished() {
+			return s.Handler
+		}
+	}
+	return nil
+}
+
+// block holds back the handlers that must wait for creation or for After.
+func (p *planner) block() {
+	creating := p.anyUnfinished(registry.Create)
+	for i := range p.standings {
+		s := &p.standings[i]
+		if s.Phase != Due && s.Phase != Later {
+			continue
+		}
+		if creating != nil && s.Handler.Cause != registry.Create {
+			s.Phase, s.Why = Blocked, creating.ID
+			continue
+		}
+		for _, id := range s.Handler.After {
+			for _, other := range p.standings {
+				if other.Handler.ID == id && other.Unfinished() {
+					s.Phase, s.Why = Blocked, id
+				}
+			}
+		}
+	}
+}
+
+func (p *planner) finalizer(ending bool) Finalizer {
+	owed, registered := false, false
+	for _, s := range p.standings {
+		if s.Handler.HoldsFinalizer() {
+			registered = true
+			owed = owed || ending && s.Unfinished() || !ending && s.Record.State != ledger.Idle
+		}
+	}
+	switch {
+	case owed && !p.Object.HasFinalizer && !ending:
+		return Add
+	case !owed && p.Object.HasFinalizer && (ending || !registered || p.Ledger != nil):
+		return Remove
+	}
+	return Leave
+}

@@ -1,0 +1,141 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/webhook/certs"
+)
+
+const (
+	retryInterval = time.Second
+	syncTimeout   = 30 * time.Second
+	// switchDelay lets the API server notice a CRD's first conversion webhook, of
+	// which it gives no sign. A listing before then would not be converted.
+	switchDelay = time.Second
+	// withdrawTimeout is long, since what is left behind refuses requests.
+	withdrawTimeout = 15 * time.Second
+)
+
+var errStarting = errors.New("the webhooks are not registered yet")
+
+// Keeper keeps the server's certificate, and the API server's trust in it, current.
+// A deployed operator's configurations come from its manifests, and it touches only
+// their CA bundles. A local one makes its own, and removes them.
+type Keeper struct {
+	Catalog
+	Place  Place
+	Source certs.Source
+	// Client must know the admissionregistration and apiextensions types.
+	Client client.Client
+	Log    logr.Logger
+	Now    func() time.Time
+
+	serving atomic.Pointer[tls.Certificate]
+	problem atomic.Pointer[error]
+	// claimed holds the configurations' kinds and CRDs' names that a local run has written.
+	claimed map[string]bool
+	// switchedOn is set once a CRD that had no conversion webhook has been given one.
+	switchedOn bool
+	// displaced holds, by CRD, the conversion that a local run replaced.
+	displaced map[string]*apiextensionsv1.CustomResourceConversion
+}
+
+// Certificate is a tls.Config's GetCertificate.
+func (k *Keeper) Certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if certificate := k.serving.Load(); certificate != nil {
+		return certificate, nil
+	}
+	return nil, errStarting
+}
+
+// Problem is why the API server may be unable to call the webhooks, or nil.
+func (k *Keeper) Problem() error {
+	if problem := k.problem.Load(); problem != nil {
+		return *problem
+	}
+	return errStarting
+}
+
+// StandDown takes the place of Start when someone else does the registering.
+func (k *Keeper) StandDown() { k.problem.Store(new(error)) }
+
+// Start makes the first attempt at registering, and then checks at an interval
+// until stop is called.
+func (k *Keeper) Start(ctx context.Context, interval time.Duration) (stop func()) {
+	k.claimed, k.displaced = map[string]bool{}, map[string]*apiextensionsv1.CustomResourceConversion{}
+	err := k.sync(ctx)
+	if k.switchedOn {
+		select {
+		case <-ctx.Done():
+		case <-time.After(switchDelay):
+		}
+	}
+	keeping, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for {
+			pause := interval
+			if err != nil {
+				pause = min(interval, retryInterval)
+			}
+			select {
+			case <-keeping.Done():
+				return
+			case <-time.After(pause):
+				err = k.sync(keeping)
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-ended
+		withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
+		defer cancel()
+		if err := k.withdraw(withdrawing); err != nil {
+			k.Log.Error(err, "Cannot unregister the webhooks; requests fail until the operator is back", "fix", k.removalCommand())
+		}
+	}
+}
+
+func (k *Keeper) sync(ctx context.Context) error {
+	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	material, err := k.Source(attempt)
+	if err == nil {
+		k.serving.CompareAndSwap(nil, material.Serving)
+		if len(material.Authorities) > 0 {
+			err = k.publish(attempt, material)
+		}
+		// A certificate replaces a valid one only once it is trusted everywhere.
+		if err == nil || k.Now().After(k.serving.Load().Leaf.NotAfter) {
+			k.serving.Store(material.Serving)
+		}
+	}
+	previous := k.Problem()
+	switch {
+	case ctx.Err() != nil:
+	case err != nil && (previous == nil || previous.Error() != err.Error()):
+		k.Log.Error(err, "Cannot keep the webhooks registered; trying again")
+	case err == nil && previous != nil && k.isLocal() && k.admits():
+		k.Log.Info("Webhooks registered until the operator stops", "url", k.Place.URL, "ifKilled", k.removalCommand())
+	case err == nil && previous != nil:
+		k.Log.Info("Webhooks registered")
+	}
+	k.problem.Store(&err)
+	return err
+}
+
+func (k *Keeper) isLocal() bool { return k.Place.Namespace == "" }
+
+func (k *Keeper) removalCommand() string {
+	return "kubectl delete --ignore-not-found mutatingwebhookconfiguration,validatingwebhookconfiguration " + k.configurationName(k.Place)
+}
