@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -17,6 +18,8 @@ type Parent struct {
 	Object  *object.Object
 	// Warn logs a problem and posts it as an Event on the parent.
 	Warn func(reason, message string)
+	// Conceal masks secret values in the call's messages from now on.
+	Conceal func(redact.Secrets)
 	// HoldFinalizer returns once the finalizer is stored and the handler named
 	// registry.ChildCleanupID is owed.
 	HoldFinalizer func() error

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/children"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/writer"
 	"github.com/gopf-dev/gopf/internal/object"
@@ -61,6 +62,8 @@ type call struct {
 	resync     time.Duration
 	// edited is the object as the last Edit left it, which may hold new secrets.
 	edited atomic.Pointer[jsondoc.Doc]
+	// concealed holds the secret values that are not the object's own.
+	concealed atomic.Pointer[redact.Secrets]
 	// misuse is the first error of a method that cannot return one.
 	misuse error
 

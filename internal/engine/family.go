@@ -54,7 +54,8 @@ func (c *call) openFamily() *children.Call {
 	if c.family == nil {
 		c.family = c.kind.engine.families.Open(children.Parent{
 			Kind: c.kind.Kind, Handler: c.handler, Object: c.seen,
-			Warn: func(reason, message string) { c.kind.warn(c.seen, reason, c.secrets().Hide(message)) },
+			Warn:    func(reason, message string) { c.kind.warn(c.seen, reason, c.secrets().Hide(message)) },
+			Conceal: c.conceal,
 			HoldFinalizer: func() error {
 				if p, inPass := c.store.(*pass); inPass {
 					return p.holdFinalizer(c)

@@ -62,15 +62,29 @@ func (k *kind) hide(o *object.Object, err error) error {
 	return errors.New(redact.Collect(k.secretPaths, o.Doc()).Hide(err.Error()))
 }
 
-func (c *call) secrets() redact.Secrets {
+func (c *call) Redact(values []string) { c.conceal(redact.Of(values...)) }
+
+func (c *call) conceal(more redact.Secrets) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.concealed.Load(); known != nil {
+		more = known.Plus(more)
+	}
+	c.concealed.Store(&more)
+}
+
+func (c *call) secrets() (concealed redact.Secrets) {
+	if known := c.concealed.Load(); known != nil {
+		concealed = *known
+	}
 	if len(c.kind.secretPaths) == 0 {
-		return nil
+		return concealed
 	}
 	docs := []jsondoc.Doc{c.seen.Doc(), jsondoc.Parse(c.old), c.kind.newest(c.life).Doc()}
 	if edited := c.edited.Load(); edited != nil {
 		docs = append(docs, *edited)
 	}
-	return redact.Collect(c.kind.secretPaths, docs...)
+	return redact.Collect(c.kind.secretPaths, docs...).Plus(concealed)
 }
 
 // message is an error as it may be stored and posted.

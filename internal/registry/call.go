@@ -62,6 +62,7 @@ type Session interface {
 	// Latest decodes the newest known state into a new *T.
 	Latest() (any, error)
 	Event(eventType, reason, message string)
+	Redact(values []string)
 	IdempotencyKey() string
 	// Step returns the stored value of a step, running it first if there is none.
 	Step(ctx context.Context, id string, run func() (json.RawMessage, error)) (json.RawMessage, error)

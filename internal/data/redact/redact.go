@@ -43,9 +43,22 @@ func Collect(paths []fieldpath.Path, docs ...jsondoc.Doc) Secrets {
 			secrets = secrets.with(value)
 		}
 	}
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecret })
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return slices.Compact(secrets)
+	return secrets.Plus(nil)
+}
+
+// Of gives the spellings of some values.
+func Of(values ...string) (secrets Secrets) {
+	for _, value := range values {
+		secrets = secrets.with(value)
+	}
+	return secrets.Plus(nil)
+}
+
+// Plus returns the secrets of both. It changes neither.
+func (s Secrets) Plus(more Secrets) Secrets {
+	all := slices.DeleteFunc(slices.Concat(s, more), func(secret string) bool { return len(secret) < minSecret })
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(all)
 }
 
 func (s Secrets) with(value any) Secrets {

@@ -144,6 +144,9 @@ func (s *Session) Event(eventType, reason, message string) {
 	s.Events = append(s.Events, eventType+" "+reason+" "+message)
 }
 
+// Redact is part of registry.Session. Nothing is stored, so there is nothing to mask.
+func (*Session) Redact([]string) {}
+
 // IdempotencyKey is part of registry.Session. It is not the key that an operator would give.
 func (s *Session) IdempotencyKey() string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(s.handler.ID+"\n"+s.seen.Key().String()+"\n"+string(s.seen.UID))).String()
