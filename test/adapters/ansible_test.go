@@ -132,7 +132,7 @@ func (p *puppet) assertRests() {
 	p.Widgets.Settle("w")
 	count, err := os.ReadFile(filepath.Join(p.dir, "count"))
 	p.Must(err)
-	p.Equal("runs", strings.TrimSpace(string(count)), p.runs)
+	p.Equal("runs", strings.TrimSpace(string(count)), fmt.Sprint(p.runs))
 }
 
 // send makes a request as the role, and returns the status code, or 0 if there is no answer.

@@ -81,7 +81,7 @@ func TestMetacontrollerLeavesChildrenToAForegroundDeletion(t *testing.T) {
 	b.Must(b.Client.Delete(b.Ctx, parent, client.PropagationPolicy(metav1.DeletePropagationForeground)))
 	b.Widgets.Await("w", "status.seen", "held")
 	b.Widgets.Settle("w")
-	b.Equal("finalizing", b.Widgets.Field("w", "status.finalizing"), true)
+	b.Equal("finalizing", b.Widgets.Field("w", "status.finalizing"), "true")
 	b.Equal("child remade", maps.Get("a") != nil, false)
 }
 
@@ -213,5 +213,5 @@ func TestMetacontrollerSharesTheFinalizerWithAGoHandler(t *testing.T) {
 	start()
 	maps.Patch("c", `metadata: {labels: {done: now}}`)
 	maps.AwaitGone("c")
-	b.Equal("finalize calls", finalizeCalls.Load(), 1)
+	b.Equal("finalize calls", finalizeCalls.Load(), int64(1))
 }

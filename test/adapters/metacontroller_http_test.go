@@ -116,7 +116,7 @@ func TestMetacontrollerRetryAfterAndETag(t *testing.T) {
 	maps := b.Objects("v1", "ConfigMap")
 	b.Widgets.Create("w", `spec: {}`)
 	b.Eventually("the wait to be stored", func() bool { return b.Widgets.Writes("w") > 0 && strings.Contains(b.Log.String(), "hook is busy") })
-	b.Equal("calls", calls.Load(), 1)
+	b.Equal("calls", calls.Load(), int64(1))
 	b.Advance(11 * time.Minute)
 	maps.Await("a", "data.value", "v")
 	maps.Delete("a")

@@ -27,7 +27,7 @@ func TestMetacontrollerStrategies(t *testing.T) {
 			newMetaHook(b, metaBySpec).run(metaComposite(metaGenerated, metaSync, metaChildren("configmaps", "method: "+method)))
 			parent := b.Widgets.Create("w", `spec: {names: a b, value: one}`)
 			b.Widgets.Await("w", "status", `{"observedGeneration":1,"seen":"a,b"}`)
-			b.Equal("label", maps.Field("a", "metadata.labels.controller-uid"), parent.GetUID())
+			b.Equal("label", maps.Field("a", "metadata.labels.controller-uid"), string(parent.GetUID()))
 			first := maps.Get("a").GetUID()
 
 			b.Widgets.Patch("w", `spec: {names: a, value: two}`)
@@ -68,7 +68,7 @@ func TestMetacontrollerTakesOverChildren(t *testing.T) {
 			run := hook.run(manifest)
 			b.Widgets.Await("w", "status.seen", "kept,stale")
 			b.Widgets.Settle("w")
-			b.Equal("UID", pods.Get("kept").GetUID(), kept)
+			b.Equal("UID", string(pods.Get("kept").GetUID()), kept)
 			b.Equal("stale recreated", string(pods.Get("stale").GetUID()) != stale, strings.HasSuffix(method, "Recreate"))
 			b.Equal("finalizers", b.Widgets.Get("w").GetFinalizers(), []string{metaOurs})
 

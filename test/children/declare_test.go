@@ -135,7 +135,7 @@ func TestDriftIsRepaired(t *testing.T) {
 		b.Must(b.Client.Patch(b.Ctx, deployments.Get("app"), client.RawPatch("application/json-patch+json", []byte("["+edit+"]"))))
 		deployments.Await("app", containers, want)
 	}
-	b.Equal("the autoscaler's replicas", deployments.Field("app", "spec.replicas"), 7)
+	b.Equal("the autoscaler's replicas", deployments.Field("app", "spec.replicas"), "7")
 
 	services.Patch("app", "spec: {selector: {more: x}}")
 	services.Await("app", "spec.selector", `{"app":"a"}`)
@@ -182,8 +182,8 @@ func TestStoredMarks(t *testing.T) {
 	parent := b.Widgets.Create(strings.Repeat("long", 60), "spec: {color: c}")
 	b.Widgets.Settle(parent.GetName())
 	child := b.Objects("v1", "ConfigMap").Get("c")
-	b.Equal("labels", child.GetLabels(), map[string]any{"test.example.com/gopf-parent": parent.GetUID()})
-	b.Equal("annotations", slices.Sorted(maps.Keys(child.GetAnnotations())), "[test.example.com/gopf-applied test.example.com/gopf-declared-by]")
+	b.Equal("labels", child.GetLabels(), map[string]string{"test.example.com/gopf-parent": string(parent.GetUID())})
+	b.Equal("annotations", slices.Sorted(maps.Keys(child.GetAnnotations())), []string{"test.example.com/gopf-applied", "test.example.com/gopf-declared-by"})
 	b.Equal("handler", child.GetAnnotations()["test.example.com/gopf-declared-by"], "sync")
 	b.Equal("manager", child.GetManagedFields()[0].Manager, bed.Name)
 	for _, request := range b.Proxy.Requests() {
@@ -258,7 +258,7 @@ func TestPruning(t *testing.T) {
 	b.Widgets.Patch("w", "spec: {size: none}")
 	b.Start(register("renamed", handler.Formerly("sync")))
 	b.Widgets.Await("w", "status.renamed", "none applied")
-	b.Equal("what is left", []bool{children.Get("a") != nil, children.Get("applied") != nil, children.Get("others") != nil}, "[false true true]")
+	b.Equal("what is left", []bool{children.Get("a") != nil, children.Get("applied") != nil, children.Get("others") != nil}, []bool{false, true, true})
 }
 
 func TestPruningSparesAReplacement(t *testing.T) {

@@ -46,12 +46,12 @@ func TestDistantChildrenGoUnderTheFinalizer(t *testing.T) {
 	run := b.Start(register)
 	parent := b.Widgets.Create("w", "spec: {size: a}")
 	far.Await("w", "data.size", "a")
-	b.Equal("before the first child", b.Calls.With("finalizers"), `[finalizers ["test.example.com/finalizer"]]`)
+	b.Equal("before the first child", b.Calls.With("finalizers"), []string{`finalizers ["test.example.com/finalizer"]`})
 	b.Equal("owners", far.Field("w", "metadata.ownerReferences"), "")
 	b.Equal("the parent's name", far.Field("w", `metadata.annotations["test.example.com/gopf-parent-name"]`), "Widget "+b.Namespace+"/w")
 	far.Patch("w", "{metadata: {labels: null}, data: {size: b}}")
 	far.Await("w", "data.size", "a")
-	b.Equal("label", far.Field("w", parentLabel), parent.GetUID())
+	b.Equal("label", far.Field("w", parentLabel), string(parent.GetUID()))
 	b.Widgets.Patch("w", "metadata: {labels: {late: x}}")
 	b.Widgets.Settle("w")
 
@@ -59,8 +59,8 @@ func TestDistantChildrenGoUnderTheFinalizer(t *testing.T) {
 	b.Widgets.Delete("w")
 	b.Start(register)
 	b.Widgets.AwaitGone("w")
-	b.Equal("gone", []bool{far.Get("w") == nil, roles.Get(b.Namespace) == nil}, "[true true]")
-	b.Equal("order", b.Calls.With("delete"), "[delete with the child there: true]")
+	b.Equal("gone", []bool{far.Get("w") == nil, roles.Get(b.Namespace) == nil}, []bool{true, true})
+	b.Equal("order", b.Calls.With("delete"), []string{"delete with the child there: true"})
 }
 
 func TestOrphaningSparesDistantChildren(t *testing.T) {
@@ -121,7 +121,7 @@ func TestCleanUpSparesWhatOnlyHasTheLabel(t *testing.T) {
 	far.Create("stranger", "metadata: {labels: {test.example.com/gopf-parent: "+string(parent.GetUID())+"}}")
 	b.Widgets.Delete("w")
 	b.Widgets.AwaitGone("w")
-	b.Equal("left", []bool{far.Get("w") != nil, far.Get("stranger") != nil}, "[false true]")
+	b.Equal("left", []bool{far.Get("w") != nil, far.Get("stranger") != nil}, []bool{false, true})
 }
 
 func TestACopyOfTheParentHasNoneOfItsMarks(t *testing.T) {
@@ -137,6 +137,6 @@ func TestACopyOfTheParentHasNoneOfItsMarks(t *testing.T) {
 	b.Widgets.Create("w", "metadata: {labels: {app: a}, annotations: {test.example.com/gopf-retry: once}}")
 	children.Await("w", "metadata.labels.app", "a")
 	child := children.Get("w")
-	b.Equal("finalizers", child.GetFinalizers(), "[example.com/theirs]")
+	b.Equal("finalizers", child.GetFinalizers(), []string{"example.com/theirs"})
 	b.Equal("marks", child.GetLabels()["test.example.com/gopf-held"]+child.GetAnnotations()["test.example.com/gopf-retry"], "")
 }

@@ -45,7 +45,7 @@ func TestOneLostNamespaceSparesTheOthers(t *testing.T) {
 			}, runtime.WithNamespaces(b.Namespace, far.Namespace, "lost"))
 			b.Widgets.Create("w", "spec: {size: a}")
 			far.Await("w", "data.size", "a")
-			b.Equal("refused reads", b.Calls.All()[:3], "[false true true]")
+			b.Equal("refused reads", b.Calls.All()[:3], []string{"false", "true", "true"})
 			b.Widgets.Patch("w", "spec: {size: b}")
 			far.Await("w", "data.size", "b")
 			b.Widgets.Delete("w")

@@ -119,7 +119,7 @@ func TestDeploymentIsHardened(t *testing.T) {
 	program.await(b, "No problems found", "check", "--deployed-in", d.Namespace)
 	container := d.Spec.Template.Spec.Containers[0]
 	b.Equal("deployment", []any{d.Namespace, *d.Spec.Replicas, container.Image, *container.SecurityContext.ReadOnlyRootFilesystem},
-		[]any{"hard-example-com-system", 2, image, true})
+		[]any{"hard-example-com-system", int32(2), image, true})
 	b.Contains(strings.Join(container.Args, " "), "--leader-elect", "--health-address=:8081")
 	b.Equal("probes", container.LivenessProbe.HTTPGet.Path+container.ReadinessProbe.HTTPGet.Path, "/healthz/readyz")
 	for _, service := range all[corev1.Service](deployed, "Service") {
@@ -142,9 +142,9 @@ func TestOnlyCRDs(t *testing.T) {
 	crds := all[apiextensionsv1.CustomResourceDefinition](printed, "CustomResourceDefinition")
 	b.Equal("counts", []int{len(printed.objects), len(crds)}, []int{2, 2})
 	cage, mouse := crds[0].Spec, crds[1].Spec
-	b.Equal("scopes", []any{cage.Scope, mouse.Scope}, "[Cluster Namespaced]")
-	b.Equal("names", []any{mouse.Names.Plural, mouse.Names.ShortNames, mouse.Names.Categories}, "[mice [ms] [pets]]")
-	b.Equal("storage", []bool{mouse.Versions[0].Storage, mouse.Versions[1].Storage}, "[true false]")
+	b.Equal("scopes", []any{cage.Scope, mouse.Scope}, []any{apiextensionsv1.ClusterScoped, apiextensionsv1.NamespaceScoped})
+	b.Equal("names", []any{mouse.Names.Plural, mouse.Names.ShortNames, mouse.Names.Categories}, []any{"mice", []string{"ms"}, []string{"pets"}})
+	b.Equal("storage", []bool{mouse.Versions[0].Storage, mouse.Versions[1].Storage}, []bool{true, false})
 	b.Contains(fmt.Sprint(mouse.Versions[0].AdditionalPrinterColumns), ".spec.size")
 	b.Equal("conversion", mouse.Conversion.Webhook.ClientConfig.Service.Namespace, "home")
 }

@@ -158,7 +158,7 @@ func TestPromise02FailedWriteIsRetriedWithoutTheHandler(t *testing.T) {
 			b.Widgets.Create("w", "{spec: {}}")
 			b.Widgets.Settle("w")
 			b.Calls.Are("create")
-			b.Equal("result and edits", []string{b.Widgets.Field("w", "status.create"), b.Widgets.Field("w", "spec.count"), b.Widgets.Field("w", "status.runs")}, "[done 1 1]")
+			b.Equal("result and edits", []string{b.Widgets.Field("w", "status.create"), b.Widgets.Field("w", "spec.count"), b.Widgets.Field("w", "status.runs")}, []string{"done", "1", "1"})
 		})
 	}
 }

@@ -42,7 +42,7 @@ func TestADaemonEndsWithItsFilterItsOperatorAndItsObject(t *testing.T) {
 	b.Widgets.Delete("w")
 	b.Widgets.Settle("w")
 	b.Calls.Are("create w", "start", "end", "start", "end", "start", "end")
-	b.Equal("Events", b.Events("w"), "[]")
+	b.Equal("Events", b.Events("w"), []string{})
 }
 
 func TestADaemonIsRestartedUntilItReturnsCleanly(t *testing.T) {

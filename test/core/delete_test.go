@@ -143,7 +143,7 @@ func TestNoFinalizerHandlerGetsTheLastKnownState(t *testing.T) {
 		b.Widgets.Delete(name)
 		b.Widgets.AwaitGone(name)
 		b.Widgets.Settle(name)
-		b.Equal("calls", b.Calls.With("forget "+name), "[forget "+name+" 1G]")
+		b.Equal("calls", b.Calls.With("forget "+name), []string{"forget " + name + " 1G"})
 	}
 	b.Equal("writes", b.Widgets.Writes("w"), 0)
 }
@@ -172,7 +172,7 @@ func TestWorkDoesNotOutliveItsObject(t *testing.T) {
 			remove(b)
 			created(b, "{spec: {size: new}}")
 			b.Equal("result", b.Widgets.Field("w", "status.create"), "done")
-			b.Equal("ticks", b.Calls.With("tick"), "[tick w old]")
+			b.Equal("ticks", b.Calls.With("tick"), []string{"tick w old"})
 		})
 	}
 }

@@ -55,7 +55,7 @@ func TestPromise11ALongBacklogIsMerged(t *testing.T) {
 	b.Widgets.Settle("w")
 	modified := b.Calls.With("MODIFIED")
 	b.Equal("events", len(modified), 100)
-	b.Equal("the last two", modified[98:], "[MODIFIED s99 MODIFIED s120]")
+	b.Equal("the last two", modified[98:], []string{"MODIFIED s99", "MODIFIED s120"})
 }
 
 func TestPromise11ResultsAndEditsCannotLoop(t *testing.T) {

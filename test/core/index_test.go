@@ -45,7 +45,7 @@ func TestAnIndexIsCompleteBeforeAnyHandlerAndStaysLive(t *testing.T) {
 	maps.Patch("m0", "{data: {color: green}}")
 	maps.Delete("m2")
 	b.Eventually("the index to follow", func() bool { return len(byColor.Get("red")) == 8 })
-	b.Equal("green, and the number of keys", fmt.Sprint(byColor.Get("gre"), len(byColor.Keys())), "[m0] 3")
+	b.Equal("green, and the number of keys", []any{byColor.Get("gre"), len(byColor.Keys())}, []any{[]string{"m0"}, 3})
 	b.Equal("writes to an indexed object", maps.Writes("m0"), 0)
 }
 

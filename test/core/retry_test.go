@@ -153,7 +153,7 @@ func TestPromise07Wait(t *testing.T) {
 	b.Widgets.PatchStatus("w", "{up: true}")
 	b.Widgets.Settle("w")
 	b.Equal("calls, all of them first attempts", []int{len(b.Calls.All()), len(b.Calls.With("attempt 1"))}, []int{11, 11})
-	b.Equal("Events", b.Events("w"), "[]")
+	b.Equal("Events", b.Events("w"), []string{})
 }
 
 func TestTwoFailingHandlersThatEditDoNotWakeEachOther(t *testing.T) {
@@ -198,7 +198,7 @@ func TestPromise18FailuresShowEverywhereAndSuccessNowhere(t *testing.T) {
 	b.Contains(b.Widgets.Ready("w"), "False Failed create: 100%d full")
 	b.Contains(b.Log.String(), "Handler failed", "name=w handler=create attempt=6", `100%d full\nforged=line`)
 	b.Equal("a message is too long", len(event) > 1100 || len(b.Widgets.Ready("w")) > 1100, false)
-	b.Equal("Events on success", b.Events("good"), "[]")
+	b.Equal("Events on success", b.Events("good"), []string{})
 
 	var events corev1.EventList
 	b.Must(b.Client.List(b.Ctx, &events, client.InNamespace(b.Namespace), client.MatchingFields{"reason": "HandlerRetrying"}))

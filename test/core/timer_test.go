@@ -118,7 +118,7 @@ func TestTimerWithAConstantResultWritesOnce(t *testing.T) {
 			for _, name := range []string{"w0", "w50", "w99"} {
 				objects.Await(name, "status.tick.ok", "true")
 				b.Equal("writes", objects.Writes(name), 1)
-				b.Equal("Events", b.Events(name), "[]")
+				b.Equal("Events", b.Events(name), []string{})
 			}
 		})
 	}

@@ -158,8 +158,8 @@ func TestFieldAndOnField(t *testing.T) {
 		edited(b, "{spec: {size: "+size+"}}")
 	}
 	edited(b, "{spec: {color: red}}")
-	b.Equal("update", b.Calls.With("update"), "[update >2G spec.size update 2G>3G spec.size update 3G> spec.size]")
-	b.Equal("field", b.Calls.With("field")[1:], "[field >2G spec.size field 2G>3G spec.size field 3G> spec.size]")
+	b.Equal("update", b.Calls.With("update"), []string{"update >2G spec.size", "update 2G>3G spec.size", "update 3G> spec.size"})
+	b.Equal("field", b.Calls.With("field")[1:], []string{"field >2G spec.size", "field 2G>3G spec.size", "field 3G> spec.size"})
 }
 
 func TestFiltersOnOldAndNewValues(t *testing.T) {

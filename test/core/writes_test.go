@@ -146,7 +146,7 @@ func TestPromise14ApplyAndEnsureRefuseAStrangersObject(t *testing.T) {
 	})
 	created(b, "{spec: {}}")
 	b.Calls.Are("false", "false", "false", "false", "true", "true")
-	b.Equal("values", []string{maps.Field("applied", "data.v"), b.Widgets.Field("w", "status.create"), maps.Field("theirs", "data.v")}, "[second first theirs]")
+	b.Equal("values", []string{maps.Field("applied", "data.v"), b.Widgets.Field("w", "status.create"), maps.Field("theirs", "data.v")}, []string{"second", "first", "theirs"})
 	b.Equal("owner", maps.Get("applied").GetOwnerReferences()[0].UID, b.Widgets.Get("w").GetUID())
 }
 

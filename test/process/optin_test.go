@@ -112,10 +112,10 @@ func TestProtectedMetrics(t *testing.T) {
 		"{roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: ServiceAccount, namespace: %[1]s, name: scraper}]}", b.Namespace))
 	startProtected(b, "").AwaitReady()
 	selfSigned := &tls.Config{InsecureSkipVerify: true}
-	b.Equal("without a token", scrapeSecurely(b, selfSigned, "")[:3], 401)
-	b.Equal("without the right", scrapeSecurely(b, selfSigned, token(b, "other"))[:3], 403)
+	b.Equal("without a token", scrapeSecurely(b, selfSigned, "")[:3], "401")
+	b.Equal("without the right", scrapeSecurely(b, selfSigned, token(b, "other"))[:3], "403")
 	b.Contains(scrapeSecurely(b, selfSigned, token(b, "scraper")), "200 ", "\ngopf_objects{")
-	b.Equal("without TLS", get(b, "metrics", "/metrics")[:3], 400)
+	b.Equal("without TLS", get(b, "metrics", "/metrics")[:3], "400")
 }
 
 func TestMetricsCertificateIsRenewed(t *testing.T) {

@@ -41,6 +41,6 @@ func TestPortsOpenOnlyWhenAskedFor(t *testing.T) {
 	awaitReply(b, "health", "/readyz", "200 ok")
 	awaitReply(b, "metrics", "/metrics", "200 ", "\ngopf_objects{")
 	awaitReply(b, "pprof", "/debug/pprof/goroutine?debug=1", "200 goroutine profile")
-	b.Equal("profiles on the metrics port", get(b, "metrics", "/debug/pprof/")[:3], 404)
+	b.Equal("profiles on the metrics port", get(b, "metrics", "/debug/pprof/")[:3], "404")
 	b.Eventually("three ports", func() bool { return listeners(p) == 3 })
 }

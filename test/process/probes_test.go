@@ -166,9 +166,9 @@ func TestHookFailuresAreRunsError(t *testing.T) {
 			bed.Widgets(op).OnCreate("make", b.Calls.Note("make"))
 		})
 	}
-	b.Equal("error", start(handler.Permanent(errors.New("no key"))).Wait(), "start-up handler open: no key")
+	b.Equal("error", start(handler.Permanent(errors.New("no key"))).Wait().Error(), "start-up handler open: no key")
 	b.Calls.Are()
 	run := start(nil).AwaitReady()
 	run.Interrupt()
-	b.Equal("error", run.Wait(), "clean-up handler close: jammed")
+	b.Equal("error", run.Wait().Error(), "clean-up handler close: jammed")
 }

@@ -74,7 +74,7 @@ func TestMemoryReturnsToItsBaselineAfter10000Objects(t *testing.T) {
 		b.Must(b.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(b.Namespace)))
 		b.AwaitCount("deletions", started.Load(), deleted.Load)
 		b.Eventually("an empty index", func() bool { return len(index.Keys()) == 0 })
-		b.Equal("daemons", started.Load(), (round+1)*perRound)
+		b.Equal("daemons", int(started.Load()), (round+1)*perRound)
 		b.Equal("deletions", deleted.Load(), started.Load())
 	}
 	comeAndGo(0) // so that maps, pools and connections have reached their size

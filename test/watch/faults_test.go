@@ -51,7 +51,7 @@ func TestListingsArePagedAndNeverStale(t *testing.T) {
 	pages := slices.DeleteFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool {
 		return !r.Query.Has("limit") || !strings.HasSuffix(r.Path, "/widgets")
 	})
-	b.Equal("pages, and the version asked for", fmt.Sprint(len(pages), pages[0].Query["resourceVersion"]), "3 []")
+	b.Equal("pages, and the version asked for", []any{len(pages), pages[0].Query["resourceVersion"]}, []any{3, []string{}})
 }
 
 // It restarts the server, so it is not parallel.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -165,11 +167,12 @@ func (b *Bed) AwaitCount(what string, goal int64, count func() int64) {
 	}
 }
 
-// Equal fails the test unless two values print alike.
+// Equal fails the test unless two values are equal and of one type. An empty slice
+// or map equals a nil one.
 func (b *Bed) Equal(what string, got, want any) {
 	b.T.Helper()
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		b.T.Fatalf("%s:\n got %v\nwant %v", what, got, want)
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
+		b.T.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }
 

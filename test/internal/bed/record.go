@@ -49,7 +49,7 @@ func (c *Calls) Await(prefix string, n int) {
 // Are fails the test unless these are all the lines, in order.
 func (c *Calls) Are(want ...string) {
 	c.bed.T.Helper()
-	c.bed.Equal("calls", fmt.Sprintf("%q", c.All()), fmt.Sprintf("%q", want))
+	c.bed.Equal("calls", c.All(), want)
 }
 
 // Log collects what operators log.
