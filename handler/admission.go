@@ -69,7 +69,7 @@ func (k *Kind[T]) Validate(id string, fn ReviewFunc[T], opts ...Option) {
 }
 
 // Mutate is like Validate, but runs before it, and what fn changes in Object is
-// stored. Fields that T does not know are kept.
+// stored. What it leaves alone stays as it was sent, unknown fields included.
 func (k *Kind[T]) Mutate(id string, fn ReviewFunc[T], opts ...Option) {
 	k.scope.AddReviewer(registry.Caller(), registry.Mutate, id, fn.untyped(), unwrap(opts))
 }

@@ -79,7 +79,7 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 		if err == nil {
 			informed.Deployment.Resources = append(informed.Deployment.Resources, describe(resource))
 			var pruned []check.Problem
-			pruned, err = o.checkSchema(ctx, client.RESTClient(), resource)
+			pruned, err = o.checkSchema(ctx, cluster, resource)
 			problems = slices.Concat(problems, o.checkNames(resource), pruned)
 		}
 		failures = append(failures, err)
@@ -145,7 +145,7 @@ func (o *Operator) checkNames(served *kube.Resource) []check.Problem {
 	return []check.Problem{problem}
 }
 
-func (o *Operator) checkSchema(ctx context.Context, client rest.Interface, served *kube.Resource) ([]check.Problem, error) {
+func (o *Operator) checkSchema(ctx context.Context, cluster *kube.Cluster, served *kube.Resource) ([]check.Problem, error) {
 	at := slices.IndexFunc(o.Registry.Kinds, func(k *registry.Kind) bool { return k.GVK == served.Kind })
 	if at < 0 || kube.IsBuiltIn(served.Kind.Group) {
 		return nil, nil
@@ -161,5 +161,5 @@ func (o *Operator) checkSchema(ctx context.Context, client rest.Interface, serve
 	default:
 		defined, _ = crdschema.Schema(kind.Definition.Codec.Type) // validated
 	}
-	return check.Schema(ctx, client, o.Name, kind, served, defined)
+	return check.Schema(ctx, cluster, o.Name, kind, served, defined)
 }

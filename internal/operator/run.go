@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/connect"
 	"github.com/gopf-dev/gopf/internal/kube/lease"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
@@ -107,8 +108,9 @@ func (o *Operator) AddTo(mgr manager.Manager) error {
 // runner is one run of the operator, as a manager's runnable.
 type runner struct {
 	*Operator
-	log    logr.Logger
-	engine *engine.Engine
+	log     logr.Logger
+	engine  *engine.Engine
+	cluster *kube.Cluster
 	// webhooks is nil if the program has none.
 	webhooks *webhookServer
 	// joined is set in someone else's manager, which closes elected.
@@ -160,6 +162,9 @@ func (r *runner) addTo(mgr manager.Manager) error {
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: string(r.Name), Log: r.log,
 	})
 	if err != nil {
+		return err
+	}
+	if r.cluster, err = kube.Connect(mgr.GetConfig(), mgr.GetHTTPClient(), string(r.Name)); err != nil {
 		return err
 	}
 	scope, _ := watcher.ParseScope(r.Namespaces) // validated
@@ -215,6 +220,7 @@ func (r *runner) live(ctx context.Context) (err error) {
 		return errors.New("this Operator is running already: make a new one for each cluster")
 	}
 	defer disconnect()
+	r.Registry.UseSchemas(r.cluster.RecentSchemas(r.log))
 	if err := r.startUp(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object"
@@ -19,6 +21,8 @@ type Codec struct {
 	Type reflect.Type
 	// ignoresLedger is set if T has no place for status.gopf.
 	ignoresLedger bool
+	// schema is set in the Codec of a Scope.
+	schema func() *apiextensionsv1.JSONSchemaProps
 }
 
 // codecs holds a *Codec for each reflect.Type.
@@ -35,6 +39,19 @@ func CodecFor[T any]() *Codec {
 	c.ignoresLedger = withErr == nil && withoutErr == nil && reflect.DeepEqual(with, without)
 	codecs.Store(c.Type, c)
 	return c
+}
+
+// WithSchema returns a Codec like c, for a kind whose schema lookUp gives.
+func (c *Codec) WithSchema(lookUp func() *apiextensionsv1.JSONSchemaProps) *Codec {
+	return &Codec{Type: c.Type, ignoresLedger: c.ignoresLedger, schema: lookUp}
+}
+
+// Schema is that of the kind's CRD, or nil if it is not known. It may ask the cluster.
+func (c *Codec) Schema() *apiextensionsv1.JSONSchemaProps {
+	if c.schema == nil {
+		return nil
+	}
+	return c.schema()
 }
 
 func (c *Codec) validate() error {

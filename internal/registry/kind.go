@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,6 +102,7 @@ func (r *Registry) For(source Source, apiVersion, kind string, codec *Codec, opt
 		r.Mistake(source, "%w", err)
 	}
 	gvk := version.WithKind(kind)
+	codec = codec.WithSchema(func() *apiextensionsv1.JSONSchemaProps { return r.schemaOf(gvk) })
 	at := slices.IndexFunc(r.Kinds, func(k *Kind) bool { return k.GVK == gvk })
 	if at < 0 {
 		at, r.Kinds = len(r.Kinds), append(r.Kinds, &Kind{GVK: gvk, Source: source, Codec: codec})

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -25,6 +26,7 @@ type Registry struct {
 
 	mistakes []error
 	reader   atomic.Pointer[Reader]
+	schemas  atomic.Pointer[Schemas]
 }
 
 // Reader fetches one object's JSON from the API server.
@@ -77,4 +79,17 @@ func (r *Registry) Read(ctx context.Context, kind schema.GroupVersionKind, key t
 		return "", errors.New("the operator is not running: call Get from a handler, or after Run has started")
 	}
 	return (*reader)(ctx, kind, key)
+}
+
+// Schemas gives the schema of a kind's CRD, or nil if it is not known.
+type Schemas func(schema.GroupVersionKind) *apiextensionsv1.JSONSchemaProps
+
+// UseSchemas tells the Codecs of the registered kinds where to find their schemas.
+func (r *Registry) UseSchemas(schemas Schemas) { r.schemas.Store(&schemas) }
+
+func (r *Registry) schemaOf(kind schema.GroupVersionKind) *apiextensionsv1.JSONSchemaProps {
+	if schemas := r.schemas.Load(); schemas != nil {
+		return (*schemas)(kind)
+	}
+	return nil
 }

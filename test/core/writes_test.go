@@ -119,9 +119,8 @@ func TestPromise14UnknownFieldsInLists(t *testing.T) {
 		})
 	})
 	created(b, "{spec: {users: [{name: a, role: admin}]}}")
-	b.Equal("users", b.Widgets.Field("w", "spec.users"), `[{"name":"a","role":"admin"},{"name":"b"}]`)
-	b.Contains(b.Widgets.Ready("w"), "False Failed rename", "spec.users")
-	b.Equal("result", b.Widgets.Field("w", "status.rename"), "")
+	b.Equal("users", b.Widgets.Field("w", "spec.users"), `[{"name":"c","role":"admin"},{"name":"b"}]`)
+	b.Equal("result", b.Widgets.Field("w", "status.rename"), "done")
 }
 
 func TestPromise14ApplyAndEnsureRefuseAStrangersObject(t *testing.T) {

@@ -2,17 +2,12 @@ package check
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
@@ -29,8 +24,8 @@ const InstallFix = "apply the output of the manifests command, or use run --inst
 
 // Schema finds what the cluster would prune from a custom kind's objects. defined
 // is the schema that the operator derives for the kind, or nil.
-func Schema(ctx context.Context, client rest.Interface, operator names.Operator, kind *registry.Kind, resource *kube.Resource, defined *props) ([]Problem, error) {
-	served, err := published(ctx, client, kind.GVK)
+func Schema(ctx context.Context, cluster *kube.Cluster, operator names.Operator, kind *registry.Kind, resource *kube.Resource, defined *props) ([]Problem, error) {
+	served, err := cluster.Schema(ctx, kind.GVK)
 	name := kind.GVK.Kind + " in " + kind.GVK.GroupVersion().String()
 	switch {
 	case err != nil:
@@ -45,37 +40,6 @@ func Schema(ctx context.Context, client rest.Interface, operator names.Operator,
 		return []Problem{{What: fmt.Sprintf("the CRD of %s differs from this build's, and would prune %s", name, strings.Join(pruned, ", ")), Fix: InstallFix}}, nil
 	}
 	return slices.Concat(prunedResults(name, kind, served), misplacedLedger(name, operator, kind, resource, served)), nil
-}
-
-// published reads a schema from the OpenAPI document, which, unlike the CRD, needs
-// no permission. It returns nil if there is none.
-func published(ctx context.Context, client rest.Interface, kind schema.GroupVersionKind) (*props, error) {
-	result := client.Get().AbsPath("/openapi/v3/apis", kind.Group, kind.Version).SetHeader("Accept", "application/json").Do(ctx)
-	body, err := result.Raw()
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	var document struct {
-		Components struct {
-			Schemas map[string]json.RawMessage `json:"schemas"`
-		} `json:"components"`
-	}
-	if err := json.Unmarshal(body, &document); err != nil {
-		return nil, err
-	}
-	for _, text := range document.Components.Schemas {
-		var marked struct {
-			Kinds []metav1.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
-		}
-		if json.Unmarshal(text, &marked) == nil && slices.Contains(marked.Kinds, metav1.GroupVersionKind(kind)) {
-			found := &props{}
-			return found, json.Unmarshal(text, found)
-		}
-	}
-	return nil, nil
 }
 
 // missingFields lists the outermost fields of want that have would prune.

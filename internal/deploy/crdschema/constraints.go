@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
 
 type side int
@@ -41,7 +43,7 @@ func setBound(s *props, t reflect.Type, text string, which side) error {
 		}
 		return narrow(&s.Minimum, &s.Maximum, bound, which)
 	// A length of a time or a duration is never what is meant.
-	case s.Type == "string" && (indirect(t).Kind() != reflect.Struct || !isCustomJSON(indirect(t))):
+	case s.Type == "string" && (indirect(t).Kind() != reflect.Struct || !jsonfield.HasJSONMethods(indirect(t))):
 		return setCount(&s.MinLength, &s.MaxLength, text, which)
 	case s.Type == "array":
 		return setCount(&s.MinItems, &s.MaxItems, text, which)

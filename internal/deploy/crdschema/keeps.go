@@ -6,6 +6,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
 
 // Keeps reports whether the server stores the field at path of an object with
@@ -22,8 +23,8 @@ func Keeps(schema *apiextensionsv1.JSONSchemaProps, path fieldpath.Path) bool {
 				return true
 			case "metadata":
 				// Whatever the schema says, this is decoded as an ObjectMeta.
-				return i+1 == len(path) || slices.ContainsFunc(layoutOf(objectMetaType).fields,
-					func(f jsonField) bool { return f.name == path[i+1] })
+				return i+1 == len(path) || slices.ContainsFunc(jsonfield.Of(objectMetaType).Fields,
+					func(f jsonfield.Field) bool { return f.Key == path[i+1] })
 			}
 		}
 		child, declared := childSchema(schema, key)

@@ -14,6 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
 
 type props = apiextensionsv1.JSONSchemaProps
@@ -26,7 +27,7 @@ func Schema(t reflect.Type) (*apiextensionsv1.JSONSchemaProps, error) {
 		return nil, errors.New("a CRD needs a Go type: pass the struct that describes the kind")
 	}
 	t = indirect(t)
-	if t.Kind() != reflect.Struct || !slices.ContainsFunc(layoutOf(t).fields, isMetadata) {
+	if t.Kind() != reflect.Struct || !slices.ContainsFunc(jsonfield.Of(t).Fields, isMetadata) {
 		return nil, fmt.Errorf("%s does not describe a kind: use a struct that embeds metav1.ObjectMeta `json:\"metadata\"`", t)
 	}
 	w := &walker{open: map[reflect.Type]bool{t: true}}
@@ -43,8 +44,8 @@ func Schema(t reflect.Type) (*apiextensionsv1.JSONSchemaProps, error) {
 	return &schema, nil
 }
 
-func isMetadata(f jsonField) bool {
-	return f.name == "metadata" && indirect(f.Type) == objectMetaType
+func isMetadata(f jsonfield.Field) bool {
+	return f.Key == "metadata" && indirect(f.Type) == objectMetaType
 }
 
 // completeStatus makes room for what the operator itself writes.

@@ -1,7 +1,6 @@
 package crdschema
 
 import (
-	"encoding"
 	"encoding/json"
 	"math"
 	"reflect"
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
 
 // These keep out strings that the server would store and Go could not decode.
@@ -52,26 +53,14 @@ func knownSchema(t reflect.Type) (props, bool) {
 		return nestedMetadata(), true
 	}
 	switch {
-	case isCustomJSON(t), t.Kind() == reflect.Interface && t.NumMethod() == 0:
+	case jsonfield.HasJSONMethods(t), t.Kind() == reflect.Interface && t.NumMethod() == 0:
 		return anyValue(), true
-	case isText(t):
+	case jsonfield.HasTextMethods(t):
 		return props{Type: "string"}, true
-	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !isCustomJSON(t.Elem()) && !isText(t.Elem()):
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !jsonfield.HasJSONMethods(t.Elem()) && !jsonfield.HasTextMethods(t.Elem()):
 		return props{Type: "string", Format: "byte"}, true
 	}
 	return props{}, false
-}
-
-func isCustomJSON(t reflect.Type) bool {
-	return implements[json.Marshaler](t) || implements[json.Unmarshaler](t)
-}
-
-func isText(t reflect.Type) bool {
-	return implements[encoding.TextMarshaler](t) || implements[encoding.TextUnmarshaler](t)
-}
-
-func implements[Interface any](t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[Interface]())
 }
 
 // scalarSchema bounds integers so that whatever the server accepts fits t.

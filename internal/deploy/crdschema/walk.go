@@ -8,6 +8,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
 
 // walker turns Go types into schemas, and gathers the mistakes that it meets.
@@ -82,7 +83,7 @@ func (w *walker) listSchema(t reflect.Type, at place) props {
 }
 
 func (w *walker) mapSchema(t reflect.Type, at place) props {
-	if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !isText(t.Key()) {
+	if key := reflect.Zero(t.Key()); key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !jsonfield.HasTextMethods(t.Key()) {
 		w.reportf(at, "JSON has no map keys of type %s: use string keys", t.Key())
 	}
 	values := w.typeNode(t.Elem(), place{goPath: at.goPath + "[]", inPlainList: at.inPlainList}).anchored()
@@ -97,21 +98,21 @@ func (w *walker) structNode(t reflect.Type, at place) node {
 	if at.root {
 		object.Properties = map[string]props{"apiVersion": {Type: "string"}, "kind": {Type: "string"}, "metadata": {Type: "object"}}
 	}
-	layout := layoutOf(t)
-	for _, f := range layout.fields {
+	layout := jsonfield.Of(t)
+	for _, f := range layout.Fields {
 		fieldAt := at.field(f.Name)
 		tags := w.readTags(f.Tag, fieldAt)
-		if _, standard := object.Properties[f.name]; !standard {
+		if _, standard := object.Properties[f.Key]; !standard {
 			w.addField(&object, f, tags, at)
 		} else if len(tags) > 0 {
-			w.reportf(fieldAt, "the server owns the schema of %s: move the tags to a `_ struct{}` field, where they apply to the whole object", f.name)
+			w.reportf(fieldAt, "the server owns the schema of %s: move the tags to a `_ struct{}` field, where they apply to the whole object", f.Key)
 		}
 	}
-	for _, f := range layout.blank {
+	for _, f := range layout.Blank {
 		fieldAt := at.field(f.Name)
 		w.applyStructTags(&object.props, w.readTags(f.Tag, fieldAt), fieldAt)
 	}
-	for _, f := range layout.unexported {
+	for _, f := range layout.Unexported {
 		if fieldAt := at.field(f.Name); len(w.readTags(f.Tag, fieldAt)) > 0 {
 			w.reportf(fieldAt, "JSON skips an unexported field, so its tags do nothing: export it")
 		}
@@ -120,11 +121,11 @@ func (w *walker) structNode(t reflect.Type, at place) node {
 	return object
 }
 
-func (w *walker) addField(object *node, f jsonField, tags tagSet, parent place) {
+func (w *walker) addField(object *node, f jsonfield.Field, tags tagSet, parent place) {
 	at := parent.field(f.Name)
 	_, at.keyed = tags["listMapKeys"]
 	goType := f.Type
-	if f.quoted {
+	if f.Quoted {
 		goType = reflect.TypeFor[string]()
 	}
 	child := w.typeNode(goType, at)
@@ -133,9 +134,9 @@ func (w *walker) addField(object *node, f jsonField, tags tagSet, parent place) 
 	// The server looks inside a struct only if it is there. A Go struct value
 	// always is, so its defaults, and the spec's required fields, should hold too.
 	isValue := f.Type.Kind() == reflect.Struct
-	specNeeded := parent.root && f.name == "spec" && isValue && len(child.Required) > 0
+	specNeeded := parent.root && f.Key == "spec" && isValue && len(child.Required) > 0
 	if w.flag(tags, "required", at) || specNeeded {
-		object.Required = append(object.Required, f.name)
+		object.Required = append(object.Required, f.Key)
 	} else if isValue && wantsEmptyDefault(child.props) {
 		child.Default = &apiextensionsv1.JSON{Raw: []byte("{}")}
 	}
@@ -143,13 +144,13 @@ func (w *walker) addField(object *node, f jsonField, tags tagSet, parent place) 
 	if w.flag(tags, "immutable", at) {
 		w.makeImmutable(&child, at)
 	}
-	if _, reachable := celName(f.name); !reachable && len(child.immutable) > 0 {
-		w.reportf(at, "CEL cannot name the key %q, so nothing in it can be immutable: use letters, digits and _ . - /, with no digit first", f.name)
+	if _, reachable := celName(f.Key); !reachable && len(child.immutable) > 0 {
+		w.reportf(at, "CEL cannot name the key %q, so nothing in it can be immutable: use letters, digits and _ . - /, with no digit first", f.Key)
 	}
 	for _, path := range child.immutable {
-		object.immutable = append(object.immutable, append(fieldpath.Path{f.name}, path...))
+		object.immutable = append(object.immutable, append(fieldpath.Path{f.Key}, path...))
 	}
-	object.Properties[f.name] = child.props
+	object.Properties[f.Key] = child.props
 }
 
 // wantsEmptyDefault reports whether s has defaults inside and is sure to accept {}.

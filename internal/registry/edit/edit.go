@@ -1,154 +1,96 @@
-// Package edit turns a change to a user's struct into a merge patch that keeps
-// the fields which the struct does not know.
+// Package edit takes a stored object through a user's Go type and back, so that
+// only what the user's function changed is different. All else stays as stored:
+// zeros that the type omits, spellings such as 1h, and fields that it does not know.
 package edit
 
 import (
-	"fmt"
+	"reflect"
 	"slices"
-	"strings"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/status"
 )
 
-// Patch runs change on the decoded form of stored, and returns what it did.
+// Patch runs change on the decoded form of stored, and returns what it did as a
+// merge patch, which shares values with stored.
 func Patch(stored jsondoc.Doc, codec *registry.Codec, change func(decoded any)) (patch jsondoc.Doc, err error) {
-	decoded, err := codec.Decode(jsondoc.Text(stored))
-	if err != nil {
-		return nil, err
-	}
-	before, err := codec.Encode(decoded)
+	decoded, was, err := decode(stored, codec)
 	if err != nil {
 		return nil, err
 	}
 	defer registry.Recover("the function given to Edit", &err)
 	change(decoded)
-	after, err := codec.Encode(decoded)
+	changed, err := encode(was, decoded, codec, byMemory)
 	if err != nil {
 		return nil, err
 	}
-	return between(nil, stored, before, after)
+	return status.Diff(stored, changed), nil
 }
 
-// between is the patch to stored for a struct that went from before to after.
-func between(path fieldpath.Path, stored, before, after jsondoc.Doc) (jsondoc.Doc, error) {
-	patch := jsondoc.Doc{}
-	for key := range before {
-		if _, kept := after[key]; !kept {
-			after[key] = nil
-		}
+// decode returns a *T and its tree.
+func decode(stored jsondoc.Doc, codec *registry.Codec) (decoded any, was *node, err error) {
+	if decoded, err = codec.Decode(jsondoc.Text(stored)); err != nil {
+		return nil, nil, err
 	}
-	for key, now := range after {
-		was := before[key]
-		if jsondoc.Equal(was, now) {
-			continue
-		}
-		storedKey := spelling(stored, before, key)
-		value, err := changed(path.Child(storedKey), stored[storedKey], was, now)
-		if err != nil {
-			return nil, err
-		}
-		if nested, isObject := value.(jsondoc.Doc); !isObject || len(nested) > 0 || stored[storedKey] == nil {
-			patch[storedKey] = value
-		}
+	if was, err = (reader{separate: true}).tree(decoded, codec); err != nil {
+		return nil, nil, err
 	}
-	return patch, nil
+	was.bind(untyped(stored), false)
+	return decoded, was, nil
 }
 
-func changed(path fieldpath.Path, stored, was, now any) (any, error) {
-	switch stored := stored.(type) {
-	case jsondoc.Doc:
-		known, _ := was.(jsondoc.Doc)
-		if fields, isObject := now.(jsondoc.Doc); isObject {
-			return between(path, stored, known, fields)
-		}
-		if now == nil && hasUnknown(stored, was) {
-			return between(path, stored, known, jsondoc.Doc{})
-		}
-	case []any:
-		known, _ := was.([]any)
-		if items, isList := now.([]any); isList && hasUnknown(stored, was) {
-			return keepingUnknown(path, stored, known, items)
-		}
-	case nil:
-		// Zero values that the struct had all along are not part of the change.
-		known, wasObject := was.(jsondoc.Doc)
-		if fields, isObject := now.(jsondoc.Doc); isObject && wasObject {
-			return between(path, nil, known, fields)
-		}
+// encode returns the document to store for a *T that comes from was.
+func encode(was *node, decoded any, codec *registry.Codec, by evidence) (jsondoc.Doc, error) {
+	now, err := reader{}.tree(decoded, codec)
+	if err != nil {
+		return nil, err
 	}
-	return now, nil
+	return (&rebuilder{evidence: by, needsZero: zeroRule(codec)}).rebuild(was, now)
 }
 
-// spelling finds the stored key for a field that encoding/json matched whatever its case.
-func spelling(stored, before jsondoc.Doc, key string) string {
-	_, exact := stored[key]
-	if _, isField := before[key]; exact || !isField {
-		return key
+func (r reader) tree(decoded any, codec *registry.Codec) (*node, error) {
+	doc, err := codec.Encode(decoded)
+	if err != nil {
+		return nil, err
 	}
-	for candidate := range stored {
-		if _, claimed := before[candidate]; !claimed && strings.EqualFold(candidate, key) {
-			return candidate
-		}
-	}
-	return key
+	return r.read(reflect.ValueOf(decoded), doc, false), nil
 }
 
-// keepingUnknown rebuilds a list from the stored form of each untouched item. A
-// changed item cannot be told from a new one, so one with unknown fields may
-// only be missing from a list that has nothing new in it.
-func keepingUnknown(path fieldpath.Path, stored, before, after []any) ([]any, error) {
-	rebuilt, used, added := slices.Clone(after), make([]bool, len(stored)), false
-	for i, item := range after {
-		found := false
-		for j := range min(len(before), len(stored)) {
-			if !used[j] && jsondoc.Equal(before[j], item) {
-				rebuilt[i], used[j], found = stored[j], true, true
-				break
+// zeroRule says where leaving a field out would not make it zero: the kind's CRD
+// has a default for it, or requires it. For a kind whose CRD is not known, that is
+// assumed of booleans and numbers.
+func zeroRule(codec *registry.Codec) func(fieldpath.Path, any) bool {
+	lookUp := sync.OnceValue(codec.Schema)
+	return func(path fieldpath.Path, zero any) bool {
+		schema := lookUp()
+		if schema == nil {
+			return zero == false || zero == int64(0)
+		}
+		required := false
+		for _, key := range path {
+			for schema.Items != nil && schema.Items.Schema != nil {
+				schema = schema.Items.Schema
+			}
+			required = slices.Contains(schema.Required, key)
+			if schema = fieldSchema(schema, key); schema == nil {
+				return false
 			}
 		}
-		added = added || !found
+		return required || schema.Default != nil
 	}
-	for j, item := range stored {
-		if added && !used[j] && (j >= len(before) || hasUnknown(item, before[j])) {
-			return nil, fmt.Errorf("changing item %d of %s would drop fields that the Go type does not know: add them to the type, or use unstructured.Unstructured", j, path)
-		}
-	}
-	return rebuilt, nil
 }
 
-// hasUnknown reports whether stored holds anything that did not survive decoding.
-// Empty values do not count, since omitempty drops those of known fields too.
-func hasUnknown(stored, known any) bool {
-	switch stored := stored.(type) {
-	case jsondoc.Doc:
-		fields, _ := known.(jsondoc.Doc)
-		for key, value := range stored {
-			if hasUnknown(value, fields[spellingIn(fields, key)]) {
-				return true
-			}
-		}
-		return false
-	case []any:
-		items, _ := known.([]any)
-		for i, item := range stored {
-			if i >= len(items) || hasUnknown(item, items[i]) {
-				return true
-			}
-		}
-		return false
+func fieldSchema(object *apiextensionsv1.JSONSchemaProps, key string) *apiextensionsv1.JSONSchemaProps {
+	if field, declared := object.Properties[key]; declared {
+		return &field
 	}
-	return known == nil && stored != nil && stored != "" && stored != false && stored != int64(0)
-}
-
-func spellingIn(fields jsondoc.Doc, key string) string {
-	if _, exact := fields[key]; !exact {
-		for candidate := range fields {
-			if strings.EqualFold(candidate, key) {
-				return candidate
-			}
-		}
+	if object.AdditionalProperties != nil {
+		return object.AdditionalProperties.Schema
 	}
-	return key
+	return nil
 }
