@@ -27,12 +27,16 @@ func onObject(action func(*session, context.Context, target, located) error) fun
 	return func(in *invocation) func(context.Context, []string) error {
 		open := in.sessionFlags("the object's namespace (default: the kubeconfig's)")
 		return func(ctx context.Context, args []string) error {
-			t, err := in.parseTarget(args)
+			kind, name, err := splitTarget(args)
 			if err != nil {
 				return err
 			}
 			s, err := open(ctx)
 			if err != nil {
+				return err
+			}
+			t := target{name: name}
+			if t.kind, err = s.findKind(ctx, kind); err != nil {
 				return err
 			}
 			at, err := s.locate(ctx, t)

@@ -34,13 +34,19 @@ func defineRelease(in *invocation) func(context.Context, []string) error {
 	open := in.sessionFlags("only this namespace (default: all that are served; for KIND/NAME, the kubeconfig's)")
 	yes := in.flags.Bool("yes", false, "do it; without this, the objects are only listed")
 	return func(ctx context.Context, args []string) error {
-		t, err := in.parseSelection(args)
+		kind, name, err := splitSelection(args)
 		if err != nil {
 			return err
 		}
 		s, err := open(ctx)
 		if err != nil {
 			return err
+		}
+		t := target{name: name}
+		if len(args) > 0 {
+			if t.kind, err = s.findKind(ctx, kind); err != nil {
+				return err
+			}
 		}
 		// One kind or object that fails does not keep the others held.
 		found, err := s.findMarked(ctx, t)
@@ -54,16 +60,15 @@ func defineRelease(in *invocation) func(context.Context, []string) error {
 	}
 }
 
-// parseSelection leaves the name empty for a whole kind, and the kind nil for all.
-func (in *invocation) parseSelection(args []string) (target, error) {
+// splitSelection leaves the name empty for a whole kind, and the kind too for all.
+func splitSelection(args []string) (kind, name string, err error) {
 	switch {
 	case len(args) == 0:
-		return target{}, nil
+		return "", "", nil
 	case len(args) == 1 && !strings.Contains(args[0], "/"):
-		kind, err := in.findKind(args[0])
-		return target{kind: kind}, err
+		return args[0], "", nil
 	}
-	return in.parseTarget(args)
+	return splitTarget(args)
 }
 
 func (s *session) findMarked(ctx context.Context, t target) (found []marked, err error) {

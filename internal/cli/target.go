@@ -78,15 +78,14 @@ func (in *invocation) kinds() (kinds []*registry.Kind) {
 	return kinds
 }
 
-// findKind reads a kind, its plural or a short name that the operator defines, in
-// any case, with or without ".group".
-func (in *invocation) findKind(text string) (*registry.Kind, error) {
+// findKind reads a kind, its plural or a short name, in any case, with or without ".group".
+func (s *session) findKind(ctx context.Context, text string) (*registry.Kind, error) {
 	name, group, qualified := strings.Cut(strings.ToLower(text), ".")
 	var known, matching []string
 	var found *registry.Kind
-	for _, kind := range in.kinds() {
+	for _, kind := range s.kinds() {
 		known = append(known, kind.GVK.GroupKind().String())
-		if slices.Contains(in.spellings(kind), name) && (!qualified || group == kind.GVK.Group) {
+		if (!qualified || group == kind.GVK.Group) && slices.Contains(s.spellings(ctx, kind), name) {
 			found, matching = kind, append(matching, kind.GVK.Kind+"."+kind.GVK.Group)
 		}
 	}
@@ -99,12 +98,17 @@ func (in *invocation) findKind(text string) (*registry.Kind, error) {
 	return nil, usageError{fmt.Errorf("%q names several kinds: write one of %q", text, matching)}
 }
 
-func (in *invocation) spellings(kind *registry.Kind) []string {
-	spellings := []string{strings.ToLower(kind.GVK.Kind), in.operator.Plural(kind.GVK)}
-	for _, version := range in.operator.Registry.Kinds {
+// spellings include the program's own, so that a kind that cannot be looked up is
+// found, and the command can say what is wrong with it.
+func (s *session) spellings(ctx context.Context, kind *registry.Kind) []string {
+	spellings := []string{strings.ToLower(kind.GVK.Kind), s.operator.Plural(kind.GVK)}
+	for _, version := range s.operator.Registry.Kinds {
 		if version.Definition != nil && version.GVK.GroupKind() == kind.GVK.GroupKind() {
 			spellings = append(spellings, version.Definition.ShortNames...)
 		}
+	}
+	if served, err := s.cluster.Discover(ctx, kind.GVK); err == nil {
+		spellings = append(append(spellings, served.Plural), served.ShortNames...)
 	}
 	return spellings
 }
@@ -115,14 +119,13 @@ type target struct {
 	name string
 }
 
-// parseTarget reads KIND/NAME, or kubectl's other form KIND NAME.
-func (in *invocation) parseTarget(args []string) (target, error) {
+// splitTarget reads KIND/NAME, or kubectl's other form KIND NAME.
+func splitTarget(args []string) (kind, name string, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
 	if len(parts) != 2 || parts[1] == "" || len(content.IsPathSegmentName(parts[1])) > 0 {
-		return target{}, usageError{errors.New("name one object as KIND/NAME, and its namespace with -n")}
+		return "", "", usageError{errors.New("name one object as KIND/NAME, and its namespace with -n")}
 	}
-	kind, err := in.findKind(parts[0])
-	return target{kind, parts[1]}, err
+	return parts[0], parts[1], nil
 }
 
 // located is a target in a cluster.

@@ -102,7 +102,7 @@ func (c *Cluster) Discover(ctx context.Context, kind schema.GroupVersionKind) (*
 		if found.Kind != kind.Kind || strings.Contains(found.Name, "/") {
 			continue
 		}
-		resource := &Resource{Kind: kind, Plural: found.Name, Namespaced: found.Namespaced, cluster: c}
+		resource := &Resource{Kind: kind, Plural: found.Name, ShortNames: found.ShortNames, Namespaced: found.Namespaced, cluster: c}
 		for _, other := range list.APIResources {
 			resource.HasStatus = resource.HasStatus || other.Name == found.Name+"/status"
 		}

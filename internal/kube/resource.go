@@ -22,6 +22,7 @@ import (
 type Resource struct {
 	Kind       schema.GroupVersionKind
 	Plural     string
+	ShortNames []string
 	Namespaced bool
 	// HasStatus is set if status is written through its own endpoint.
 	HasStatus bool

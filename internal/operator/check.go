@@ -7,15 +7,20 @@ import (
 	"net/http"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/gopf-dev/gopf/internal/deploy/check"
 	"github.com/gopf-dev/gopf/internal/deploy/crdinstall"
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
+	"github.com/gopf-dev/gopf/internal/deploy/permission"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -67,24 +72,23 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 	}
 	// Permissions are checked for the resources as the cluster has them.
 	informed := *o
-	informed.Deployment.Resources = nil
 	var problems []check.Problem
-	var failures []error
-	for _, kind := range o.kindsInUse() {
+	granted, err := o.kindsInRules(config, httpClient)
+	failures := []error{err}
+	for _, kind := range append(o.kindsInUse(), granted...) {
 		resource, err := cluster.Discover(ctx, kind)
 		if _, absent := errors.AsType[*kube.NotServedError](err); absent {
 			problems = append(problems, o.notServed(kind))
 			continue
 		}
 		if err == nil {
-			informed.Deployment.Resources = append(informed.Deployment.Resources, describe(resource))
+			informed.Deployment.served = append(informed.Deployment.served, describe(resource))
 			var pruned []check.Problem
 			pruned, err = o.checkSchema(ctx, cluster, resource)
 			problems = slices.Concat(problems, o.checkNames(resource), pruned)
 		}
 		failures = append(failures, err)
 	}
-	informed.Deployment.Resources = append(informed.Deployment.Resources, o.Deployment.Resources...)
 	denied, err := check.Permissions(ctx, client, informed.Needs())
 	return append(problems, denied...), errors.Join(append(failures, err)...)
 }
@@ -107,6 +111,34 @@ func (o *Operator) kindsInUse() (kinds []schema.GroupVersionKind) {
 		}
 	}
 	return kinds
+}
+
+// kindsInRules finds the custom kinds that only WithPermissions names. Their scope
+// matters where permissions are granted by namespace.
+func (o *Operator) kindsInRules(config *rest.Config, httpClient *http.Client) (kinds []schema.GroupVersionKind, err error) {
+	scope, _ := watcher.ParseScope(o.Namespaces) // validated
+	if _, fixed := scope.Names(); !fixed {
+		return nil, nil
+	}
+	mapper, err := apiutil.NewDynamicRESTMapper(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range o.Deployment.Rules {
+		for _, need := range permission.Of(rule, "") {
+			if kube.IsBuiltIn(need.Group) || need.Group == rbacv1.APIGroupAll {
+				continue
+			}
+			switch kind, err := mapper.KindFor(need.GroupResource().WithVersion("")); {
+			case meta.IsNoMatchError(err): // a rule may name what is not installed
+			case err != nil:
+				return kinds, fmt.Errorf("look up %s: %w", need.GroupResource(), err)
+			case !slices.ContainsFunc(append(o.kindsInUse(), kinds...), func(k schema.GroupVersionKind) bool { return k.GroupKind() == kind.GroupKind() }):
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds, nil
 }
 
 func describe(r *kube.Resource) Resource {
@@ -138,6 +170,10 @@ func (o *Operator) checkNames(served *kube.Resource) []check.Problem {
 		What:    fmt.Sprintf("%s is the %s resource %q, which is not what the manifests command assumes", actual.Kind, scope, actual.Plural),
 		Fix:     fmt.Sprintf("pass runtime.%s(%q, %q, %q) to runtime.New", option, actual.APIVersion, actual.Kind, actual.Plural),
 		Warning: true,
+	}
+	hasWebhooks := func(k *registry.Kind) bool { return k.GVK == served.Kind && k.HasWebhooks() }
+	if assumed.Resource != actual.Plural && o.Webhooks.Namespace != "" && slices.ContainsFunc(o.Registry.Kinds, hasWebhooks) {
+		problem.What, problem.Warning = problem.What+", so the manifests register its webhooks for the wrong resource", false
 	}
 	if len(o.definedVersions(served.Kind.GroupKind())) > 0 {
 		problem.Fix = "make the options of DefineCRD match, since an installed CRD cannot change its plural or scope"

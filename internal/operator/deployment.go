@@ -25,9 +25,12 @@ type Deployment struct {
 	// Rules hold in the served namespaces, and ClusterRules in all.
 	Rules, ClusterRules []rbacv1.PolicyRule
 	Resources           []Resource
+
+	// served is what a cluster has said, which goes before all else.
+	served []Resource
 }
 
-// Resource is what the program says of someone else's kind.
+// Resource is what the program says of someone else's kind, or a cluster of any.
 type Resource struct {
 	APIVersion, Kind, Plural string
 	ClusterScoped            bool
@@ -37,6 +40,10 @@ type Resource struct {
 
 func (r Resource) groupKind() schema.GroupKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind()
+}
+
+func (r Resource) groupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.groupKind().Group, Resource: r.Plural}
 }
 
 // AsDeployed returns the operator as its manifests run it in a namespace.
@@ -65,6 +72,11 @@ func (o *Operator) validateDeployment() error {
 // Plural names a kind's resource without asking a cluster. For a kind that is not
 // built in, defined or described by an option, it is a guess.
 func (o *Operator) Plural(kind schema.GroupVersionKind) string {
+	for _, resource := range o.Deployment.served {
+		if resource.groupKind() == kind.GroupKind() {
+			return resource.Plural
+		}
+	}
 	for _, version := range o.definedVersions(kind.GroupKind()) {
 		if version.Definition.Plural != "" {
 			return version.Definition.Plural
@@ -81,13 +93,14 @@ func (o *Operator) Plural(kind schema.GroupVersionKind) string {
 // IsClusterScoped reports, without asking a cluster, whether a resource is known
 // to have no namespace.
 func (o *Operator) IsClusterScoped(resource schema.GroupResource) bool {
+	if at := slices.IndexFunc(o.Deployment.served, func(r Resource) bool { return r.groupResource() == resource }); at >= 0 {
+		return o.Deployment.served[at].ClusterScoped
+	}
 	return builtin.IsClusterScoped(resource) ||
 		slices.ContainsFunc(o.Registry.Kinds, func(k *registry.Kind) bool {
 			return k.Definition != nil && k.Definition.ClusterScoped && o.resourceOf(k.GVK) == resource
 		}) ||
-		slices.ContainsFunc(o.Deployment.Resources, func(r Resource) bool {
-			return r.ClusterScoped && r.groupKind().Group == resource.Group && r.Plural == resource.Resource
-		})
+		slices.ContainsFunc(o.Deployment.Resources, func(r Resource) bool { return r.ClusterScoped && r.groupResource() == resource })
 }
 
 func (o *Operator) resourceOf(kind schema.GroupVersionKind) schema.GroupResource {

@@ -111,8 +111,10 @@ func (n *needs) addKind(kind *registry.Kind) {
 }
 
 func (n *needs) hasStatus(kind schema.GroupVersionKind) bool {
-	return !builtin.LacksStatus(kind) &&
-		!slices.ContainsFunc(n.Deployment.Resources, func(r Resource) bool { return r.NoStatus && r.groupKind() == kind.GroupKind() })
+	if at := slices.IndexFunc(n.Deployment.served, func(r Resource) bool { return r.APIVersion == kind.GroupVersion().String() && r.Kind == kind.Kind }); at >= 0 {
+		return !n.Deployment.served[at].NoStatus
+	}
+	return !builtin.LacksStatus(kind)
 }
 
 func (n *needs) addElection() {

@@ -59,7 +59,7 @@ func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) e
 	catalog, server := r.webhookCatalog(), mgr.GetWebhookServer()
 	s := &webhookServer{
 		mgr: mgr, assumesLoopback: r.Webhooks.Namespace == "" && r.Webhooks.URL == "",
-		keeper: &webhook.Keeper{Catalog: catalog, Place: r.Webhooks.place(), Client: direct, Log: r.log, Now: r.Now},
+		keeper: &webhook.Keeper{Catalog: catalog, Place: r.Webhooks.place(), Client: direct, Cluster: r.cluster, Log: r.log, Now: r.Now},
 	}
 	if err := s.configure(server, r.Webhooks, r.joined); err != nil {
 		return err

@@ -90,9 +90,11 @@ func (s *Scope) AddConversion(source Source, to *Scope, fn func(from, to any) er
 
 // HasWebhooks reports whether the API server has anything to call.
 func (r *Registry) HasWebhooks() bool {
-	return len(r.RawWebhooks)+len(r.RawConversions) > 0 ||
-		slices.ContainsFunc(r.Kinds, func(k *Kind) bool { return len(k.Webhooks.Reviewers)+len(k.Webhooks.Conversions) > 0 })
+	return len(r.RawWebhooks)+len(r.RawConversions) > 0 || slices.ContainsFunc(r.Kinds, (*Kind).HasWebhooks)
 }
+
+// HasWebhooks reports whether the kind has admission handlers or conversions.
+func (k *Kind) HasWebhooks() bool { return len(k.Webhooks.Reviewers)+len(k.Webhooks.Conversions) > 0 }
 
 // Converted lists the kinds that have conversions.
 func (r *Registry) Converted() (kinds []schema.GroupKind) {

@@ -3,6 +3,7 @@
 package webhook
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -19,8 +20,15 @@ type Catalog struct {
 	Operator names.Operator
 	Registry *registry.Registry
 	Scope    watcher.Scope
-	// Plural names a kind's resource.
+	// Plural names a kind's resource without asking a cluster, and may be wrong.
 	Plural func(schema.GroupVersionKind) string
+
+	// served holds the plurals that the cluster has given. It is nil if none is asked.
+	served map[schema.GroupKind]string
+}
+
+func (c Catalog) plural(kind schema.GroupVersionKind) string {
+	return cmp.Or(c.served[kind.GroupKind()], c.Plural(kind))
 }
 
 // hook is an admission handler under the name that the API server knows it by.
@@ -51,7 +59,7 @@ func (c Catalog) hooks() (hooks []hook) {
 // crdNames gives the name of each converted kind's CRD.
 func (c Catalog) crdNames() (crds []string) {
 	for _, kind := range c.Registry.Converted() {
-		crds = append(crds, c.Plural(kind.WithVersion(""))+"."+kind.Group)
+		crds = append(crds, c.plural(kind.WithVersion(""))+"."+kind.Group)
 	}
 	for _, raw := range c.Registry.RawConversions {
 		crds = append(crds, raw.CRD)

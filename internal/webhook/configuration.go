@@ -80,7 +80,7 @@ const (
 func (c Catalog) webhook(h hook, at Place, bundle []byte) registrationv1.ValidatingWebhook {
 	gvk := h.kind.GVK
 	rule := registrationv1.RuleWithOperations{Rule: registrationv1.Rule{
-		APIGroups: []string{gvk.Group}, APIVersions: []string{gvk.Version}, Resources: []string{c.Plural(gvk)},
+		APIGroups: []string{gvk.Group}, APIVersions: []string{gvk.Version}, Resources: []string{c.plural(gvk)},
 	}}
 	for _, operation := range h.Review.Operations {
 		rule.Operations = append(rule.Operations, registrationv1.OperationType(operation))
@@ -91,6 +91,11 @@ func (c Catalog) webhook(h hook, at Place, bundle []byte) registrationv1.Validat
 		FailurePolicy: new(registrationv1.Fail), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 		TimeoutSeconds: new(int32(reviewTimeout / time.Second)), AdmissionReviewVersions: []string{"v1"},
 		MatchConditions: []registrationv1.MatchCondition{{Name: "more-than-bookkeeping", Expression: changesEssence}},
+	}
+	// A kind that is installed later is guarded from its first object on, whatever its plural.
+	if c.served != nil && c.served[gvk.GroupKind()] == "" {
+		w.Rules[0].Resources = []string{"*"}
+		w.MatchConditions = append(w.MatchConditions, registrationv1.MatchCondition{Name: "kind", Expression: fmt.Sprintf("request.kind.kind == %q", gvk.Kind)})
 	}
 	if h.Review.FailOpen {
 		w.FailurePolicy = new(registrationv1.Ignore)

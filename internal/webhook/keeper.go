@@ -9,8 +9,10 @@ import (
 
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/webhook/certs"
 )
 
@@ -34,14 +36,17 @@ type Keeper struct {
 	Place  Place
 	Source certs.Source
 	// Client must know the admissionregistration and apiextensions types.
-	Client client.Client
-	Log    logr.Logger
-	Now    func() time.Time
+	Client  client.Client
+	Cluster *kube.Cluster
+	Log     logr.Logger
+	Now     func() time.Time
 
 	serving atomic.Pointer[tls.Certificate]
 	problem atomic.Pointer[error]
 	// claimed holds the configurations' kinds and CRDs' names that a local run has written.
 	claimed map[string]bool
+	// outdated holds the kinds of the configurations that were written before a plural was known.
+	outdated map[string]bool
 	// switchedOn is set once a CRD that had no conversion webhook has been given one.
 	switchedOn bool
 	// displaced holds, by CRD, the conversion that a local run replaced.
@@ -71,6 +76,7 @@ func (k *Keeper) StandDown() { k.problem.Store(new(error)) }
 // until stop is called.
 func (k *Keeper) Start(ctx context.Context, interval time.Duration) (stop func()) {
 	k.claimed, k.displaced = map[string]bool{}, map[string]*apiextensionsv1.CustomResourceConversion{}
+	k.served, k.outdated = map[schema.GroupKind]string{}, map[string]bool{}
 	err := k.sync(ctx)
 	if k.switchedOn {
 		select {
@@ -109,6 +115,7 @@ func (k *Keeper) Start(ctx context.Context, interval time.Duration) (stop func()
 func (k *Keeper) sync(ctx context.Context) error {
 	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
+	undiscovered := k.discover(attempt)
 	material, err := k.Source(attempt)
 	if err == nil {
 		k.serving.CompareAndSwap(nil, material.Serving)
@@ -120,6 +127,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 			k.serving.Store(material.Serving)
 		}
 	}
+	err = errors.Join(err, undiscovered)
 	previous := k.Problem()
 	switch {
 	case ctx.Err() != nil:

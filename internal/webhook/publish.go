@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ func (k *Keeper) publish(ctx context.Context, material certs.Material) error {
 	var problems []error
 	attempt := func(kind, name string, write func() error) {
 		if err := retry.OnError(retry.DefaultRetry, lostRace, write); err != nil {
-			problems = append(problems, fmt.Errorf("cannot register webhooks in the %s %s (%w)%s", kind, name, err, k.fixFor(err)))
+			problems = append(problems, fmt.Errorf("cannot register webhooks in the %s %s (%w)%s", kind, name, err, k.fixFor(name, err)))
 		}
 	}
 	for _, name := range k.crdNames() {
@@ -36,12 +37,12 @@ func (k *Keeper) publish(ctx context.Context, material certs.Material) error {
 	return errors.Join(append(problems, k.dropLeftovers(ctx))...)
 }
 
-func (k *Keeper) fixFor(err error) string {
+func (k *Keeper) fixFor(name string, err error) string {
 	switch {
 	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
 		return ""
 	case !k.isLocal():
-		return ": apply the output of the manifests command"
+		return ": " + cmp.Or(k.misnamedCRD(name), "apply the output of the manifests command")
 	case apierrors.IsNotFound(err):
 		return ": install it, or run with --install-crds"
 	}
@@ -99,19 +100,19 @@ func (k *Keeper) publishConfiguration(ctx context.Context, kind string, wanted c
 	stored := k.blank(kind)
 	err := k.Client.Get(ctx, client.ObjectKeyFromObject(stored), stored)
 	// The newest local run wins, and an earlier one steps in when that has gone.
-	if k.isLocal() && (apierrors.IsNotFound(err) || err == nil && !k.claimed[kind]) {
+	if k.isLocal() && (apierrors.IsNotFound(err) || err == nil && (!k.claimed[kind] || k.outdated[kind] && len(k.ownClients(stored)) > 0)) {
 		if wanted.SetResourceVersion(stored.GetResourceVersion()); err == nil {
 			err = k.Client.Update(ctx, wanted)
 		} else {
 			err = k.Client.Create(ctx, wanted)
 		}
-		k.claimed[kind] = err == nil
+		k.claimed[kind], k.outdated[kind] = err == nil, false
 		return err
 	}
 	if err != nil {
 		return err
 	}
-	changed := false
+	changed := !k.isLocal() && k.mendRules(stored)
 	for _, c := range k.ownClients(stored) {
 		changed = k.trust(&c.CABundle, material) || changed
 	}

@@ -135,3 +135,26 @@ func TestInstallSaysWhyItFailed(t *testing.T) {
 	b.UseIdentity(nobody)
 	b.Contains(fmt.Sprint(b.Start(lamps[lamp]("denied.example.com/v1")).Wait()), "install CRD lamps.denied.example.com", "grant get, create and update")
 }
+
+func TestCommandsAskTheClusterForNamesAndScopes(t *testing.T) {
+	b := bed.New(t)
+	crd := bed.CRD("Cactus", bed.Anything)
+	crd.Name, crd.Spec.Names.Plural, crd.Spec.Names.ShortNames = "cacti.example.com", "cacti", []string{"cc"}
+	b.Install(crd)
+	b.Objects("example.com/v1", "Cactus").Create("saguaro", "{}")
+	garden := inProcess(t, "garden.example.com", func(op *runtime.Operator) {
+		handler.For[bed.Widget](op, "example.com/v1", "Cactus").OnCreate("water", nothing)
+		bed.Widgets(op)
+	}, runtime.WithNamespaces(b.Namespace), runtime.WithPermissions(rule("example.com", "planets", "get"), rule("absent.example.com", "things", "get")),
+		runtime.WithClusterResource("example.com/v1", "Widget", "widgets"))
+	for _, kind := range []string{"cacti", "cc"} {
+		b.Contains(garden.ok(t, "explain", kind+"/saguaro", "-n", b.Namespace), "Cactus "+b.Namespace+"/saguaro")
+	}
+
+	home := b.NewNamespace("home")
+	parse(b, garden.ok(t, "manifests", "-n", home)).apply()
+	text, _ := garden.await(b, "problems found: 3\n", "check", "--deployed-in", home)
+	b.Contains(text, `runtime.WithResource("example.com/v1", "Cactus", "cacti")`, `runtime.WithClusterResource("example.com/v1", "Planet", "planets")`,
+		`runtime.WithResource("example.com/v1", "Widget", "widgets")`, `"resources":["cacti"]`, `"resources":["cacti/status"]`,
+		`ClusterRole: {"verbs":["get"],"apiGroups":["example.com"],"resources":["planets"]}`)
+}
