@@ -90,6 +90,8 @@ linters:
             - ${base-path}/adapter/**
             - ${base-path}/examples/**
             - "!$test"
+          allow:
+            - github.com/gopf-dev/gopf/internal/data/textfile$
           deny:
             - pkg: github.com/gopf-dev/gopf/internal
               desc: adapters and examples use only what a user can import

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
+	"github.com/gopf-dev/gopf/internal/data/textfile"
 )
 
 // watch is one entry of the watches file.
@@ -61,7 +62,7 @@ func (w *watch) findChart(watchesFile string) (err error) {
 		return err
 	}
 	path := filepath.Join(w.Chart, "Chart.yaml")
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return fmt.Errorf("%w: name the directory of an unpacked chart", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/adapter/internal/process"
+	"github.com/gopf-dev/gopf/internal/data/textfile"
 	"github.com/gopf-dev/gopf/yamlfile"
 )
 
@@ -85,7 +86,10 @@ func readList[T interface{ check() error }](files runFiles, file runFile) ([]T, 
 
 // splitDocuments reads JSON values that follow one another, or else YAML documents.
 func splitDocuments(data []byte) (documents [][]byte, err error) {
-	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff")))); ; {
+	if data, err = textfile.Decode(data); err != nil {
+		return nil, err
+	}
+	for values := json.NewDecoder(bytes.NewReader(data)); ; {
 		var value json.RawMessage
 		switch err := values.Decode(&value); {
 		case errors.Is(err, io.EOF):

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 )
 
@@ -29,14 +27,21 @@ func defineManifests(in *invocation) func(context.Context, []string) error {
 			return err
 		}
 		if *dir != "" {
-			if err := manifests.WriteBundle(*dir, o, opts.Image, *release); err != nil {
-				return err
-			}
-			return in.print("Wrote the bundle to %s\n", *dir)
+			return in.writeBundle(*dir, opts.Image, *release)
 		}
-		opts.CreateNamespace = opts.Namespace == manifests.OwnNamespace(o.Name)
 		return in.printManifests(opts, *onlyCRDs)
 	}
+}
+
+func (in *invocation) writeBundle(dir, image, release string) error {
+	program, err := in.operator.Describe(manifests.BundleHome)
+	if err == nil {
+		err = manifests.WriteBundle(dir, program, image, release)
+	}
+	if err != nil {
+		return err
+	}
+	return in.print("Wrote the bundle to %s\n", dir)
 }
 
 func (in *invocation) checkBundleFlags(dir string) error {
@@ -55,17 +60,15 @@ func (in *invocation) checkBundleFlags(dir string) error {
 }
 
 func (in *invocation) printManifests(opts manifests.Options, onlyCRDs bool) error {
-	var objects []client.Object
-	var err error
-	if onlyCRDs {
-		if objects, err = manifests.CRDs(in.operator, opts.Namespace); err == nil && len(objects) == 0 {
-			err = errors.New("the operator defines no CRD: pass handler.DefineCRD() to For")
-		}
-	} else {
-		objects, err = manifests.Objects(in.operator, opts)
-	}
+	program, err := in.operator.Describe(opts.Namespace)
 	if err != nil {
 		return err
+	}
+	objects := manifests.Objects(program, opts.Image)
+	if onlyCRDs {
+		if objects = manifests.CRDs(program); len(objects) == 0 {
+			return errors.New("the operator defines no CRD: pass handler.DefineCRD() to For")
+		}
 	}
 	text, err := manifests.YAML(objects...)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
+	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
 	"github.com/gopf-dev/gopf/internal/kube/builtin"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -51,6 +52,19 @@ func (o *Operator) AsDeployed(home string) *Operator {
 	deployed := *o
 	deployed.Webhooks.Namespace, deployed.LeaderElect, deployed.LeaseNamespace = home, true, home
 	return &deployed
+}
+
+// Describe gives the manifests what they need to know of a valid operator.
+func (o *Operator) Describe(home string) (manifests.Program, error) {
+	crds, err := o.CRDs()
+	deployed := o.AsDeployed(home)
+	deployed.Webhooks.Namespace = ""
+	certificates := needs{Operator: o}
+	certificates.addWebhooks(home)
+	return manifests.Program{
+		Name: o.Name, Home: home, Namespaces: o.Namespaces, Grace: o.Grace, CRDs: crds,
+		Webhooks: o.WebhookDeployment(home), Needs: deployed.Needs(), CertificateNeeds: certificates.list,
+	}, err
 }
 
 func (o *Operator) validateDeployment() error {

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -19,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/gopf-dev/gopf/internal/webhook/certs"
 )
 
 // port is an HTTP endpoint that the operator was asked for.
@@ -112,7 +113,7 @@ func metricsTLS(dir string) (*tls.Config, error) {
 	}
 	// Scrapers connect seldom, so reading each time is cheap, and follows a renewal.
 	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+		pair, err := certs.Files{Dir: dir, Certificate: "tls.crt", Key: "tls.key"}.Pair()
 		if err != nil {
 			return nil, fmt.Errorf("%s must hold tls.crt and tls.key in PEM: %w", dir, err)
 		}

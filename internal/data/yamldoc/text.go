@@ -1,27 +1,18 @@
 package yamldoc
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/gopf-dev/gopf/internal/data/textfile"
 )
-
-const byteOrderMark = "\ufeff"
 
 // decodeText returns data as UTF-8 with LF line ends.
 func decodeText(data []byte) (string, error) {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		if len(data)%2 != 0 {
-			return "", errors.New("the UTF-16 text is cut short; save the file as UTF-8")
-		}
-		var err error
-		if data, err = unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err != nil {
-			return "", fmt.Errorf("decode UTF-16: %w", err)
-		}
+	data, err := textfile.Decode(data)
+	if err != nil {
+		return "", err
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	number := 0
@@ -56,7 +47,7 @@ func split(text string) []section {
 	}
 	for line := range strings.Lines(text) {
 		number++
-		line = strings.TrimPrefix(line, byteOrderMark) // joined files have one each
+		line = strings.TrimPrefix(line, "\ufeff") // YAML allows one before each document, as joined files have
 		if isMarker(line) {
 			flush()
 			line = strings.TrimLeft(line[len("---"):], " \t")

@@ -10,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/gopf-dev/gopf/internal/operator"
 )
 
 const (
@@ -21,19 +19,19 @@ const (
 	afterGrace = 20 * time.Second
 )
 
-func deployment(o *operator.Operator, opts Options, webhooks operator.WebhookDeployment) *appsv1.Deployment {
-	selector, podLabels := &metav1.LabelSelector{MatchLabels: labels(o)}, labels(o)
-	maps.Copy(podLabels, webhooks.PodLabels)
+func deployment(p Program, image string) *appsv1.Deployment {
+	selector, podLabels := &metav1.LabelSelector{MatchLabels: labels(p)}, labels(p)
+	maps.Copy(podLabels, p.Webhooks.PodLabels)
 	return &appsv1.Deployment{
-		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(o, opts.Namespace, Name(o.Name)),
+		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(p, p.Home, Name(p.Name)),
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(2)), Selector: selector,
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
 				Spec: corev1.PodSpec{
-					ServiceAccountName:            Name(o.Name),
-					TerminationGracePeriodSeconds: new(int64((o.Grace + afterGrace).Seconds())),
+					ServiceAccountName:            Name(p.Name),
+					TerminationGracePeriodSeconds: new(int64((p.Grace + afterGrace).Seconds())),
 					// No user id, which some clusters assign: the image has to name a numeric one.
 					SecurityContext: &corev1.PodSecurityContext{
 						RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
@@ -41,14 +39,14 @@ func deployment(o *operator.Operator, opts Options, webhooks operator.WebhookDep
 					TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 						MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: selector,
 					}},
-					Containers: []corev1.Container{container(o, opts.Image, webhooks)},
+					Containers: []corev1.Container{container(p, image)},
 				},
 			},
 		},
 	}
 }
 
-func container(o *operator.Operator, image string, webhooks operator.WebhookDeployment) corev1.Container {
+func container(p Program, image string) corev1.Container {
 	c := corev1.Container{
 		Name: "operator", Image: image,
 		Args:           []string{"run", "--leader-elect", fmt.Sprintf("--health-address=:%d", healthPort), fmt.Sprintf("--metrics-address=:%d", metricsPort)},
@@ -65,12 +63,12 @@ func container(o *operator.Operator, image string, webhooks operator.WebhookDepl
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	for _, pattern := range o.Namespaces { // validated, so none has a $ for the kubelet to expand
+	for _, pattern := range p.Namespaces { // validated, so none has a $ for the kubelet to expand
 		c.Args = append(c.Args, "--namespace="+pattern)
 	}
-	if webhooks.Port != 0 {
-		c.Args = append(c.Args, webhooks.Args...)
-		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhooks", ContainerPort: webhooks.Port})
+	if p.Webhooks.Port != 0 {
+		c.Args = append(c.Args, p.Webhooks.Args...)
+		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhooks", ContainerPort: p.Webhooks.Port})
 	}
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,14 +22,28 @@ import (
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
 	"github.com/gopf-dev/gopf/internal/object/names"
-	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/internal/webhook"
 )
+
+// Program describes a valid operator, as it is deployed in one namespace.
+type Program struct {
+	Name names.Operator
+	// Home is the namespace that it is deployed in.
+	Home string
+	// Namespaces are the patterns of those that it serves.
+	Namespaces []string
+	Grace      time.Duration
+	// CRDs name no conversion webhook.
+	CRDs     []*apiextensionsv1.CustomResourceDefinition
+	Webhooks webhook.Deployment
+	// Needs are its permissions, and CertificateNeeds those that it adds to keep its
+	// webhooks' certificates.
+	Needs, CertificateNeeds []permission.Need
+}
 
 // Options say where and from what an operator is deployed.
 type Options struct {
 	Image, Namespace string
-	// CreateNamespace adds the Namespace itself.
-	CreateNamespace bool
 }
 
 // Validate says which option the API server would refuse.
@@ -58,31 +73,24 @@ func OwnNamespace(operator names.Operator) string {
 	return strings.TrimRight(name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))], "-") + suffix
 }
 
-// Objects returns all that deploys a valid operator, in an order fit for applying.
-func Objects(o *operator.Operator, opts Options) ([]client.Object, error) {
-	crds, err := CRDs(o, opts.Namespace)
-	if err != nil {
-		return nil, err
+// Objects returns all that deploys a program, in an order fit for applying.
+func Objects(p Program, image string) (objects []client.Object) {
+	if p.Home == OwnNamespace(p.Name) {
+		objects = append(objects, &corev1.Namespace{TypeMeta: typeOf("v1", "Namespace"), ObjectMeta: meta(p, "", p.Home)})
 	}
-	var objects []client.Object
-	if opts.CreateNamespace {
-		objects = append(objects, &corev1.Namespace{TypeMeta: typeOf("v1", "Namespace"), ObjectMeta: meta(o, "", opts.Namespace)})
-	}
-	account := &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(o, opts.Namespace, Name(o.Name))}
-	webhooks := o.WebhookDeployment(opts.Namespace)
+	account := &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(p, p.Home, Name(p.Name))}
 	// Webhooks come last, or one on Deployments would refuse the one that is to serve it.
-	return slices.Concat(objects, crds, []client.Object{account}, roles(o, account), []client.Object{deployment(o, opts, webhooks)}, webhooks.Objects), nil
+	return slices.Concat(objects, CRDs(p), []client.Object{account}, roles(p, account), []client.Object{deployment(p, image)}, p.Webhooks.Objects)
 }
 
-// CRDs returns the CRDs of an operator that is deployed in a namespace.
-func CRDs(o *operator.Operator, namespace string) (objects []client.Object, err error) {
-	crds, err := o.CRDs()
-	conversions := o.WebhookDeployment(namespace).Conversions
-	for _, crd := range crds {
-		crd.Spec.Conversion = conversions[groupKindOf(crd)]
+// CRDs returns a program's CRDs, with their conversion webhooks.
+func CRDs(p Program) (objects []client.Object) {
+	for _, crd := range p.CRDs {
+		crd = crd.DeepCopy()
+		crd.Spec.Conversion = p.Webhooks.Conversions[groupKindOf(crd)]
 		objects = append(objects, crd)
 	}
-	return objects, err
+	return objects
 }
 
 func groupKindOf(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupKind {
@@ -93,21 +101,21 @@ func typeOf(apiVersion, kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}
 }
 
-func labels(o *operator.Operator) map[string]string {
-	return map[string]string{"app.kubernetes.io/name": string(o.Name)}
+func labels(p Program) map[string]string {
+	return map[string]string{"app.kubernetes.io/name": string(p.Name)}
 }
 
-func meta(o *operator.Operator, namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels(o)}
+func meta(p Program, namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels(p)}
 }
 
-func roles(o *operator.Operator, account *corev1.ServiceAccount) (objects []client.Object) {
-	rules := permission.Rules(o.AsDeployed(account.Namespace).Needs())
+func roles(p Program, account *corev1.ServiceAccount) (objects []client.Object) {
+	rules := permission.Rules(permission.Minimal(slices.Concat(p.Needs, p.CertificateNeeds)))
 	// The namespace is in the name, so that a second installation takes nothing from the first.
 	name, version := account.Name+":"+account.Namespace, rbacv1.SchemeGroupVersion.String()
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
-		named, ref := meta(o, namespace, name), rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
+		named, ref := meta(p, namespace, name), rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}
 		if namespace != metav1.NamespaceAll {
 			objects = append(objects,
 				&rbacv1.Role{TypeMeta: typeOf(version, ref.Kind), ObjectMeta: named, Rules: rules[namespace]},

@@ -5,17 +5,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
-	"github.com/gopf-dev/gopf/internal/operator"
 )
 
 // olmDeployment serves the certificate that OLM mounts. As no ca.crt comes with it,
 // the operator leaves the webhook configurations to OLM.
-func olmDeployment(o *operator.Operator, image string, webhooks operator.WebhookDeployment) appsv1.DeploymentSpec {
-	webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
-	spec := deployment(o, Options{Image: image}, webhooks).Spec
+func olmDeployment(p Program, image string) appsv1.DeploymentSpec {
+	p.Webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
+	spec := deployment(p, image).Spec
 	spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{
 		Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
 	}}
@@ -28,16 +26,16 @@ var carriedOver = []string{
 }
 
 // webhookDefinitions restates the webhooks in the terms of a ClusterServiceVersion.
-func webhookDefinitions(deployment string, webhooks operator.WebhookDeployment, crds []*apiextensionsv1.CustomResourceDefinition) []jsondoc.Doc {
+func webhookDefinitions(p Program) []jsondoc.Doc {
 	definitions := []jsondoc.Doc{}
 	define := func(webhookType string, name, path any) jsondoc.Doc {
 		definitions = append(definitions, jsondoc.Doc{
 			"type": webhookType, "generateName": name, "webhookPath": path,
-			"deploymentName": deployment, "containerPort": 443, "targetPort": webhooks.Port,
+			"deploymentName": Name(p.Name), "containerPort": 443, "targetPort": p.Webhooks.Port,
 		})
 		return definitions[len(definitions)-1]
 	}
-	for _, object := range webhooks.Objects {
+	for _, object := range p.Webhooks.Objects {
 		action, isConfiguration := strings.CutSuffix(object.GetObjectKind().GroupVersionKind().Kind, "WebhookConfiguration")
 		if !isConfiguration {
 			continue
@@ -53,8 +51,8 @@ func webhookDefinitions(deployment string, webhooks operator.WebhookDeployment, 
 			}
 		}
 	}
-	for _, crd := range crds {
-		if conversion := webhooks.Conversions[groupKindOf(crd)]; conversion != nil {
+	for _, crd := range p.CRDs {
+		if conversion := p.Webhooks.Conversions[groupKindOf(crd)]; conversion != nil {
 			definition := define("ConversionWebhook", crd.Name, conversion.Webhook.ClientConfig.Service.Path)
 			definition["conversionCRDs"], definition["sideEffects"] = []string{crd.Name}, "None"
 			definition["admissionReviewVersions"] = conversion.Webhook.ConversionReviewVersions

@@ -3,7 +3,6 @@
 package certs
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -15,6 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/gopf-dev/gopf/internal/data/textfile"
 )
 
 // Material is what a server needs at one moment.
@@ -80,12 +81,12 @@ func (f Files) Exist() bool {
 // own authority if trustItself is set.
 func Mounted(f Files, trustItself bool) Source {
 	return func(context.Context) (Material, error) {
-		pair, err := f.pair()
+		pair, err := f.Pair()
 		if err != nil {
 			return Material{}, fmt.Errorf("cannot load the webhook certificate (%w): put %s and %s, in PEM, in %s", err, f.Certificate, f.Key, f.Dir)
 		}
 		m, authorities := Material{Serving: &pair}, filepath.Join(f.Dir, "ca.crt")
-		switch m.Authorities, err = readPEM(authorities); {
+		switch m.Authorities, err = textfile.Read(authorities); {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return Material{}, err
 		case len(m.Authorities) > 0 && len(parse(m.Authorities)) == 0:
@@ -97,19 +98,15 @@ func Mounted(f Files, trustItself bool) Source {
 	}
 }
 
-func (f Files) pair() (tls.Certificate, error) {
-	certificate, err := readPEM(filepath.Join(f.Dir, f.Certificate))
+// Pair reads the certificate and its key.
+func (f Files) Pair() (tls.Certificate, error) {
+	certificate, err := textfile.Read(filepath.Join(f.Dir, f.Certificate))
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	key, err := readPEM(filepath.Join(f.Dir, f.Key))
+	key, err := textfile.Read(filepath.Join(f.Dir, f.Key))
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(certificate, key)
-}
-
-func readPEM(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
