@@ -28,3 +28,10 @@ func WithWebhookAddress(address string) Option {
 func WithWebhookCertDir(dir string) Option {
 	return Option{func(s *operator.Settings) { s.Webhooks.CertDir = dir }}
 }
+
+// WithWebhookExemptions keeps admission handlers from being asked about these
+// namespaces, which are names or patterns such as "kube-*". Requests there pass even
+// while the operator is down. Its other handlers still serve them.
+func WithWebhookExemptions(namespaces ...string) Option {
+	return Option{func(s *operator.Settings) { s.Webhooks.Exempt = append(s.Webhooks.Exempt, namespaces...) }}
+}

@@ -41,6 +41,9 @@ func (in *invocation) writeBundle(dir, image, release string) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range manifests.BundleWarnings(program) {
+		_, _ = fmt.Fprintf(in.stderr, "Warning: %s.\n", warning)
+	}
 	return in.print("Wrote the bundle to %s\n", dir)
 }
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -81,7 +82,7 @@ func isCutOff(problem error) bool {
 // controller-runtime's own endpoints withhold.
 type probedManager struct {
 	manager.Manager
-	health, ready checks
+	health, ready, admission checks
 }
 
 func (m *probedManager) AddHealthzCheck(_ string, check healthz.Checker) error {
@@ -97,7 +98,15 @@ func (m *probedManager) AddReadyzCheck(_ string, check healthz.Checker) error {
 func (m *probedManager) probes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/healthz", m.health)
-	mux.Handle("/readyz", m.ready)
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get(manifests.ProbeHeader) == manifests.AdmissionProbe {
+			m.admission.ServeHTTP(w, request)
+		} else {
+			m.ready.ServeHTTP(w, request)
+		}
+	})
+	// The image may have no sleep program, and Kubernetes 1.29 has no sleep action.
+	mux.HandleFunc(manifests.PreStopPath, func(_ http.ResponseWriter, request *http.Request) { pause(request.Context(), manifests.PreStopDelay) })
 	return mux
 }
 

@@ -221,17 +221,20 @@ func (r *runner) live(ctx context.Context) (err error) {
 	}
 	defer disconnect()
 	r.Registry.UseSchemas(r.cluster.RecentSchemas(r.log))
+	// First, since a start-up handler's read may take conversion.
+	admit, unregister, err := r.registerWebhooks(ctx)
+	if err != nil {
+		return err
+	}
+	defer unregister()
 	if err := r.startUp(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	r.startedUp.Store(true)
 	defer func() { err = errors.Join(err, r.cleanUp(ctx)) }()
 	defer r.engine.Close()
-	unregister, err := r.registerWebhooks(ctx) // first, since a listing may take conversion
-	if err != nil {
-		return err
-	}
-	defer unregister()
+	admit(ctx)
+	defer unregister() // before the clean-up handlers, which admission handlers may rely on not having run
 
 	// The watches outlast ctx, so that calls in their grace period see deletions.
 	watchCtx, stopWatching := context.WithCancel(context.WithoutCancel(ctx))

@@ -66,5 +66,5 @@ func (r *runner) newManager(config *rest.Config) (*probedManager, error) {
 		return nil, err
 	}
 	mgr, err := manager.New(config, options)
-	return &probedManager{Manager: mgr}, err
+	return &probedManager{Manager: mgr, admission: checks{r.checkAdmission}}, err
 }

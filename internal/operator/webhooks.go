@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/gopf-dev/gopf/internal/deploy/check"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/webhook"
 )
@@ -28,6 +30,8 @@ type Webhooks struct {
 	Address string
 	// CertDir holds mounted certificates, or is empty for self-made ones.
 	CertDir string
+	// Exempt holds the patterns of served namespaces whose requests are not reviewed.
+	Exempt []string
 	// Interval is the time between checks of the certificates and their bundles, or 0 for the default.
 	Interval time.Duration
 }
@@ -50,8 +54,30 @@ func (o *Operator) WebhookDeployment(namespace string) WebhookDeployment {
 }
 
 func (o *Operator) webhookCatalog() webhook.Catalog {
-	scope, _ := watcher.ParseScope(o.Namespaces) // Validate reports it
+	scope, _ := watcher.ParseScope(slices.Concat(o.Namespaces, o.Webhooks.exclusions())) // Validate reports it
 	return webhook.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
+}
+
+// exclusions restates Exempt as the patterns of a scope.
+func (w Webhooks) exclusions() (patterns []string) {
+	for _, list := range w.Exempt {
+		for pattern := range strings.SplitSeq(list, ",") {
+			patterns = append(patterns, "!"+strings.TrimSpace(pattern))
+		}
+	}
+	return patterns
+}
+
+// checkSystemNamespace warns of webhooks that can keep a cluster from recovering.
+func (o *Operator) checkSystemNamespace() []check.Problem {
+	blocking := o.webhookCatalog().BlockingSystem(o.Webhooks.place())
+	if len(blocking) == 0 {
+		return nil
+	}
+	return []check.Problem{{
+		What: "while the operator is down, requests in kube-system are refused by " + strings.Join(blocking, ", ") + ", which can keep the cluster's own Pods from starting",
+		Fix:  `pass runtime.WithWebhookExemptions("kube-system") to runtime.New, or give the handlers handler.FailOpen()`, Warning: true,
+	}}
 }
 
 func (w Webhooks) place() webhook.Place {
@@ -90,6 +116,12 @@ func (o *Operator) validateWebhooks() error {
 	}
 	if _, port, err := net.SplitHostPort(w.Address); w.Address != "" && (err != nil || !isPort(port)) {
 		problems = append(problems, fmt.Errorf("the webhook address %q is not host:port: write it like :9443 or 127.0.0.1:9443", w.Address))
+	}
+	if _, err := watcher.ParseScope(w.exclusions()); err != nil {
+		problems = append(problems, fmt.Errorf(`WithWebhookExemptions(%q) is not valid: give names or patterns like "kube-system" or "kube-*"`, w.Exempt))
+	}
+	if len(w.Exempt) > 0 && len(o.webhookCatalog().Admission(w.place())) == 0 {
+		problems = append(problems, errors.New("WithWebhookExemptions has no effect without an admission handler: remove it"))
 	}
 	return errors.Join(problems...)
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -31,8 +33,9 @@ const webhookInterval = 10 * time.Second
 
 // webhookServer is one run's part in a manager's webhook server.
 type webhookServer struct {
-	mgr    manager.Manager
-	keeper *webhook.Keeper
+	mgr       manager.Manager
+	keeper    *webhook.Keeper
+	listening healthz.Checker
 	// borrowed is set if the server has certificates that are not the operator's.
 	borrowed bool
 	// assumesLoopback is set if nothing says how the API server gets here.
@@ -64,14 +67,14 @@ func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) e
 	if err := s.configure(server, r.Webhooks, r.joined); err != nil {
 		return err
 	}
-	(&webhook.Endpoints{Catalog: catalog, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
+	(&webhook.Endpoints{Catalog: catalog, Home: r.Webhooks.Namespace, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
 	r.webhooks = s
-	listening := server.StartedChecker()
+	s.listening = server.StartedChecker()
 	return mgr.AddReadyzCheck(string(r.Name)+"-webhooks", func(request *http.Request) error {
 		if err := s.keeper.Problem(); err != nil {
 			return err
 		}
-		return listening(request)
+		return s.listening(request)
 	})
 }
 
@@ -136,11 +139,13 @@ func (r *runner) releaseWebhookPort() {
 	}
 }
 
-// registerWebhooks tells the API server of the webhooks, until unregister is called.
-func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err error) {
+// registerWebhooks tells the API server of the conversion webhooks, and admit of the
+// admission webhooks, until unregister is first called.
+func (r *runner) registerWebhooks(ctx context.Context) (admit func(context.Context), unregister func(), err error) {
 	s := r.webhooks
+	admit, unregister = func(context.Context) {}, func() {}
 	if s == nil {
-		return func() {}, nil
+		return admit, unregister, nil
 	}
 	reachable := !s.assumesLoopback
 	for attempt := 1; s.assumesLoopback; attempt++ {
@@ -152,7 +157,7 @@ func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err e
 		}
 		select {
 		case <-ctx.Done():
-			return func() {}, nil
+			return admit, unregister, nil
 		case <-time.After(time.Second):
 		}
 	}
@@ -160,19 +165,36 @@ func (r *runner) registerWebhooks(ctx context.Context) (unregister func(), err e
 	case s.borrowed && (!reachable || s.keeper.Source == nil):
 		r.log.Info("The manager's webhook server has its own certificates, so the webhooks are served but not registered: apply their configurations from the manifests")
 		s.keeper.StandDown()
-		return func() {}, nil
+		return admit, unregister, nil
 	case !reachable:
-		return nil, fmt.Errorf("the API server at %s is not on this machine, so it cannot call the webhooks on loopback: "+
+		return nil, nil, fmt.Errorf("the API server at %s is not on this machine, so it cannot call the webhooks on loopback: "+
 			"pass --webhook-url with an address at which it reaches this process or, in a Pod, --webhook-namespace", s.mgr.GetConfig().Host)
 	}
-	return s.keeper.Start(ctx, cmp.Or(r.Webhooks.Interval, webhookInterval)), nil
+	return s.keeper.Admit, sync.OnceFunc(s.keeper.Start(ctx, cmp.Or(r.Webhooks.Interval, webhookInterval))), nil
 }
 
 // awaitHandlers holds an admission request until what handlers rely on is there.
 func (r *runner) awaitHandlers(ctx context.Context) error {
-	ready := func(context.Context) (bool, error) { return r.startedUp.Load() && r.engine.Indexed(), nil }
+	ready := func(context.Context) (bool, error) { return r.mayAdmit(), nil }
 	if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, ready) != nil {
 		return errors.New("the operator is still starting: try again")
 	}
 	return nil
+}
+
+func (r *runner) mayAdmit() bool { return r.startedUp.Load() && r.engine.Indexed() }
+
+// checkAdmission is the readiness of a Pod that serves admission. It leaves out what
+// every replica would fail on at once while it can still answer, such as a missing CRD.
+func (r *runner) checkAdmission(request *http.Request) error {
+	switch s := r.webhooks; {
+	case s == nil:
+		return r.checkReady(request)
+	case !r.mayAdmit():
+		return errors.Join(errors.New("admission waits for the start-up handlers and the indexes"), r.checkReady(request))
+	case !s.keeper.Trusted():
+		return s.keeper.Problem()
+	default:
+		return s.listening(request)
+	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/data/redact"
+	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/registry/edit"
@@ -28,6 +29,8 @@ import (
 // Endpoints answer the API server.
 type Endpoints struct {
 	Catalog
+	// Home is the namespace of a deployed operator.
+	Home   string
 	Client client.Client
 	Log    logr.Logger
 	// Await returns once admission handlers may be called.
@@ -154,7 +157,7 @@ func (r *review) decide(ctx context.Context) ([]operation, error) {
 // another build's, and adds those that it cannot make.
 func (r *review) concerns(text string) (bool, error) {
 	h, request := r.hook, r.request
-	if !slices.Contains(h.Review.Operations, request.Operation) || !isNamespace(h.kind) && !r.Scope.Contains(request.Namespace) {
+	if !slices.Contains(h.Review.Operations, request.Operation) || !r.serves(h.kind, request.Namespace) {
 		return false, nil
 	}
 	parser := object.Parser{Operator: r.Operator, Kind: h.kind.GVK}
@@ -172,6 +175,11 @@ func (r *review) concerns(text string) (bool, error) {
 		}
 	}
 	return h.Filter.Matches(subject, h.Codec)
+}
+
+// serves repeats namespaceCondition, which OLM leaves out of the configurations.
+func (e *Endpoints) serves(kind *registry.Kind, namespace string) bool {
+	return isNamespace(kind) || e.Scope.Contains(namespace) && (e.Home == "" || namespace != e.Home || !kube.IsBuiltIn(kind.GVK.Group))
 }
 
 func (r *review) call(ctx context.Context, decoded any) (err error) {

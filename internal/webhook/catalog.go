@@ -19,7 +19,8 @@ import (
 type Catalog struct {
 	Operator names.Operator
 	Registry *registry.Registry
-	Scope    watcher.Scope
+	// Scope has the namespaces whose requests are reviewed.
+	Scope watcher.Scope
 	// Plural names a kind's resource without asking a cluster, and may be wrong.
 	Plural func(schema.GroupVersionKind) string
 

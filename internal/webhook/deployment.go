@@ -26,6 +26,8 @@ type Deployment struct {
 	Args []string
 	// ClusterRules hold across the cluster, and OwnRules in the operator's namespace.
 	ClusterRules, OwnRules []rbacv1.PolicyRule
+	// Admission describes the webhooks in the configurations.
+	Admission []Admission
 	// Conversions holds spec.conversion for each CRD that needs one.
 	Conversions map[schema.GroupKind]*apiextensionsv1.CustomResourceConversion
 }
@@ -47,7 +49,7 @@ func (c Catalog) Hosts(at Place) []string {
 
 // Deployment describes the webhooks of an operator that listens on port. It has no Args.
 func (c Catalog) Deployment(at Place, port int32, selfMadeCertificates bool) Deployment {
-	d := Deployment{Port: port, PodLabels: map[string]string{"app.kubernetes.io/name": string(c.Operator)}}
+	d := Deployment{Port: port, Admission: c.Admission(at), PodLabels: map[string]string{"app.kubernetes.io/name": string(c.Operator)}}
 	keeps := func(group, resource string, names ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: []string{"get", "update"}}
 	}
@@ -60,7 +62,10 @@ func (c Catalog) Deployment(at Place, port int32, selfMadeCertificates bool) Dep
 		d.OwnRules = append(d.OwnRules, keeps("", "secrets", c.SecretName()))
 	}
 	if crds := c.crdNames(); len(crds) > 0 {
-		d.Objects = append(d.Objects, d.service(at.Namespace, c.conversionService()))
+		service := d.service(at.Namespace, c.conversionService())
+		// A replica is not ready until it has listed its kinds, which takes conversion.
+		service.Spec.PublishNotReadyAddresses = true
+		d.Objects = append(d.Objects, service)
 		d.ClusterRules = append(d.ClusterRules, keeps(apiextensionsv1.GroupName, "customresourcedefinitions", crds...))
 		d.Conversions = map[schema.GroupKind]*apiextensionsv1.CustomResourceConversion{}
 		for _, kind := range c.Registry.Converted() {
@@ -85,9 +90,6 @@ func (d Deployment) service(namespace, name string) *corev1.Service {
 		Spec: corev1.ServiceSpec{
 			Selector: d.PodLabels,
 			Ports:    []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(d.Port)}},
-			// A replica is not ready until it has listed all its kinds. That takes conversion,
-			// and one kind that cannot be listed must not stop admission for the others.
-			PublishNotReadyAddresses: true,
 		},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,11 +44,18 @@ type Keeper struct {
 
 	serving atomic.Pointer[tls.Certificate]
 	problem atomic.Pointer[error]
+	// trusted is set once the API server can call this process for admission.
+	trusted atomic.Bool
+
+	// mu is held during a sync, and guards the rest.
+	mu sync.Mutex
+	// admitting is set once the admission webhooks may be registered.
+	admitting bool
 	// claimed holds the configurations' kinds and CRDs' names that a local run has written.
 	claimed map[string]bool
 	// outdated holds the kinds of the configurations that were written before a plural was known.
 	outdated map[string]bool
-	// switchedOn is set once a CRD that had no conversion webhook has been given one.
+	// switchedOn is set when a CRD that had no conversion webhook has been given one.
 	switchedOn bool
 	// displaced holds, by CRD, the conversion that a local run replaced.
 	displaced map[string]*apiextensionsv1.CustomResourceConversion
@@ -69,35 +77,44 @@ func (k *Keeper) Problem() error {
 	return errStarting
 }
 
-// StandDown takes the place of Start when someone else does the registering.
-func (k *Keeper) StandDown() { k.problem.Store(new(error)) }
+// Trusted reports whether the API server has been able to call this process for
+// admission. Unlike Problem, it outlasts a later failure to check that.
+func (k *Keeper) Trusted() bool { return k.trusted.Load() }
 
-// Start makes the first attempt at registering, and then checks at an interval
-// until stop is called.
+// StandDown takes the place of Start and Admit when someone else does the registering.
+func (k *Keeper) StandDown() {
+	k.problem.Store(new(error))
+	k.trusted.Store(true)
+}
+
+// Admit makes the first attempt at registering the admission webhooks too.
+func (k *Keeper) Admit(ctx context.Context) {
+	k.mu.Lock()
+	k.admitting = true
+	k.mu.Unlock()
+	k.sync(ctx)
+}
+
+// Start makes the first attempt at loading the certificate and registering
+// conversion, and then checks at an interval until stop is called.
 func (k *Keeper) Start(ctx context.Context, interval time.Duration) (stop func()) {
 	k.claimed, k.displaced = map[string]bool{}, map[string]*apiextensionsv1.CustomResourceConversion{}
 	k.served, k.outdated = map[schema.GroupKind]string{}, map[string]bool{}
-	err := k.sync(ctx)
-	if k.switchedOn {
-		select {
-		case <-ctx.Done():
-		case <-time.After(switchDelay):
-		}
-	}
+	k.sync(ctx)
 	keeping, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		for {
 			pause := interval
-			if err != nil {
+			if k.Problem() != nil {
 				pause = min(interval, retryInterval)
 			}
 			select {
 			case <-keeping.Done():
 				return
 			case <-time.After(pause):
-				err = k.sync(keeping)
+				k.sync(keeping)
 			}
 		}
 	}()
@@ -112,7 +129,9 @@ func (k *Keeper) Start(ctx context.Context, interval time.Duration) (stop func()
 	}
 }
 
-func (k *Keeper) sync(ctx context.Context) error {
+func (k *Keeper) sync(ctx context.Context) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	attempt, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	undiscovered := k.discover(attempt)
@@ -120,14 +139,30 @@ func (k *Keeper) sync(ctx context.Context) error {
 	if err == nil {
 		k.serving.CompareAndSwap(nil, material.Serving)
 		if len(material.Authorities) > 0 {
-			err = k.publish(attempt, material)
+			err = k.publishConversions(attempt, material)
+		}
+		if k.admitting {
+			err = errors.Join(err, k.publishAdmission(attempt, material))
 		}
 		// A certificate replaces a valid one only once it is trusted everywhere.
 		if err == nil || k.Now().After(k.serving.Load().Leaf.NotAfter) {
 			k.serving.Store(material.Serving)
 		}
 	}
-	err = errors.Join(err, undiscovered)
+	if k.switchedOn {
+		select {
+		case <-ctx.Done():
+		case <-time.After(switchDelay):
+		}
+		k.switchedOn = false
+	}
+	if err = errors.Join(err, undiscovered); err != nil || k.admitting {
+		k.report(ctx, err)
+	}
+}
+
+// report stores the outcome of a sync, and logs it if it is news.
+func (k *Keeper) report(ctx context.Context, err error) {
 	previous := k.Problem()
 	switch {
 	case ctx.Err() != nil:
@@ -139,7 +174,6 @@ func (k *Keeper) sync(ctx context.Context) error {
 		k.Log.Info("Webhooks registered")
 	}
 	k.problem.Store(&err)
-	return err
 }
 
 func (k *Keeper) isLocal() bool { return k.Place.Namespace == "" }

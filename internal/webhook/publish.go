@@ -20,21 +20,36 @@ import (
 
 func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
-func (k *Keeper) publish(ctx context.Context, material certs.Material) error {
+func (k *Keeper) publishConversions(ctx context.Context, material certs.Material) error {
 	var problems []error
-	attempt := func(kind, name string, write func() error) {
-		if err := retry.OnError(retry.DefaultRetry, lostRace, write); err != nil {
-			problems = append(problems, fmt.Errorf("cannot register webhooks in the %s %s (%w)%s", kind, name, err, k.fixFor(name, err)))
-		}
-	}
 	for _, name := range k.crdNames() {
-		attempt("CRD", name, func() error { return k.publishConversion(ctx, name, material) })
+		problems = append(problems, k.publish("CRD", name, func() error { return k.publishConversion(ctx, name, material) }))
 	}
+	return errors.Join(problems...)
+}
+
+func (k *Keeper) publishAdmission(ctx context.Context, material certs.Material) error {
+	if len(material.Authorities) == 0 { // whoever mounted the certificate keeps the bundles
+		k.trusted.Store(true)
+		return nil
+	}
+	var problems []error
 	for _, wanted := range k.configurations(k.Place, material.Authorities) {
 		kind := wanted.GetObjectKind().GroupVersionKind().Kind
-		attempt(kind, wanted.GetName(), func() error { return k.publishConfiguration(ctx, kind, wanted, material) })
+		problems = append(problems, k.publish(kind, wanted.GetName(), func() error { return k.publishConfiguration(ctx, kind, wanted, material) }))
 	}
-	return errors.Join(append(problems, k.dropLeftovers(ctx))...)
+	err := errors.Join(append(problems, k.dropLeftovers(ctx))...)
+	if err == nil {
+		k.trusted.Store(true)
+	}
+	return err
+}
+
+func (k *Keeper) publish(kind, name string, write func() error) error {
+	if err := retry.OnError(retry.DefaultRetry, lostRace, write); err != nil {
+		return fmt.Errorf("cannot register webhooks in the %s %s (%w)%s", kind, name, err, k.fixFor(name, err))
+	}
+	return nil
 }
 
 func (k *Keeper) fixFor(name string, err error) string {

@@ -26,30 +26,38 @@ func (c Catalog) rawPath(w registry.RawWebhook) string {
 	return "/" + w.Cause.String() + "/" + string(c.Operator) + "/" + w.Spec.Name
 }
 
-// rawWebhooks completes the webhooks that the program has described itself.
 func (c Catalog) rawWebhooks(at Place, bundle []byte) (mutating []registrationv1.MutatingWebhook, validating []registrationv1.ValidatingWebhook) {
 	for _, raw := range c.Registry.RawWebhooks {
-		w := *raw.Spec.DeepCopy()
-		w.AdmissionReviewVersions, w.SideEffects = []string{"v1"}, cmp.Or(w.SideEffects, new(registrationv1.SideEffectClassNone))
-		if w.ClientConfig = (registrationv1.WebhookClientConfig{CABundle: bundle}); at.URL != "" {
-			w.ClientConfig.URL = new(at.URL + c.rawPath(raw))
-		} else {
-			w.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: at.Namespace, Name: c.admissionService(), Path: new(c.rawPath(raw))}
-		}
-		if served := c.namespaceCondition(hook{kind: standIn(w.Rules)}, at); served != "" {
-			w.MatchConditions = append(w.MatchConditions, registrationv1.MatchCondition{Name: "gopf-served-namespace", Expression: served})
-		}
-		if raw.Cause == registry.Mutate {
+		if w := c.rawWebhook(raw, at, bundle); raw.Cause == registry.Mutate {
 			mutating = append(mutating, w)
-			continue
+		} else {
+			validating = append(validating, asValidating(w))
 		}
-		validating = append(validating, registrationv1.ValidatingWebhook{
-			Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, MatchPolicy: w.MatchPolicy,
-			NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects, TimeoutSeconds: w.TimeoutSeconds,
-			AdmissionReviewVersions: w.AdmissionReviewVersions, MatchConditions: w.MatchConditions,
-		})
 	}
 	return mutating, validating
+}
+
+// rawWebhook completes a webhook that the program has described itself.
+func (c Catalog) rawWebhook(raw registry.RawWebhook, at Place, bundle []byte) registrationv1.MutatingWebhook {
+	w := *raw.Spec.DeepCopy()
+	w.AdmissionReviewVersions, w.SideEffects = []string{"v1"}, cmp.Or(w.SideEffects, new(registrationv1.SideEffectClassNone))
+	if w.ClientConfig = (registrationv1.WebhookClientConfig{CABundle: bundle}); at.URL != "" {
+		w.ClientConfig.URL = new(at.URL + c.rawPath(raw))
+	} else {
+		w.ClientConfig.Service = &registrationv1.ServiceReference{Namespace: at.Namespace, Name: c.admissionService(), Path: new(c.rawPath(raw))}
+	}
+	if served := c.namespaceCondition(hook{kind: standIn(w.Rules)}, at); served != "" {
+		w.MatchConditions = append(w.MatchConditions, registrationv1.MatchCondition{Name: "gopf-served-namespace", Expression: served})
+	}
+	return w
+}
+
+func asValidating(w registrationv1.MutatingWebhook) registrationv1.ValidatingWebhook {
+	return registrationv1.ValidatingWebhook{
+		Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, MatchPolicy: w.MatchPolicy,
+		NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects, TimeoutSeconds: w.TimeoutSeconds,
+		AdmissionReviewVersions: w.AdmissionReviewVersions, MatchConditions: w.MatchConditions,
+	}
 }
 
 // standIn is a kind that is built in if the rules can match such a one.
@@ -80,6 +88,9 @@ func (c Catalog) conversionOf(crd string, at Place, bundle []byte) *apiextension
 func (e *Endpoints) registerRaw(server webhook.Server) {
 	for _, raw := range e.Registry.RawWebhooks {
 		handle := func(ctx context.Context, request admission.Request) admission.Response {
+			if !e.serves(standIn(raw.Spec.Rules), request.Namespace) {
+				return admission.Allowed("")
+			}
 			if err := e.Await(ctx); err != nil {
 				return admission.Errored(http.StatusServiceUnavailable, err)
 			}

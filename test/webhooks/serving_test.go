@@ -165,7 +165,7 @@ func TestTheDeployedServicesAreValid(t *testing.T) {
 			found = append(found, fmt.Sprint(service.Spec.Ports[0].TargetPort.IntVal, service.Spec.PublishNotReadyAddresses))
 		}
 	}
-	b.Equal("Services", found, []string{"9443 true", "9443 true"})
+	b.Equal("Services", found, []string{"9443 true", "9443 false"})
 }
 
 // mount writes a new authority and a certificate from it, and returns the latter.

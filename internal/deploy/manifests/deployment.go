@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -19,9 +20,37 @@ const (
 	afterGrace = 20 * time.Second
 )
 
+// What the kubelet asks of the health port, for an operator with webhooks.
+const (
+	// ProbeHeader, set to AdmissionProbe, asks /readyz only whether admission is served.
+	ProbeHeader    = "Gopf-Ready-For"
+	AdmissionProbe = "admission"
+	// PreStopPath answers after PreStopDelay, in which a Pod that is being deleted goes on
+	// serving while the Services drop it.
+	PreStopPath  = "/prestop"
+	PreStopDelay = 5 * time.Second
+)
+
+func (p Program) hasWebhooks() bool { return p.Webhooks.Port != 0 }
+
+// disruptionBudget keeps a drain from taking every replica that serves webhooks.
+func disruptionBudget(p Program, namespace string) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		TypeMeta: typeOf("policy/v1", "PodDisruptionBudget"), ObjectMeta: meta(p, namespace, Name(p.Name)),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels(p)}, MaxUnavailable: new(intstr.FromInt32(1)),
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
+	}
+}
+
 func deployment(p Program, image string) *appsv1.Deployment {
 	selector, podLabels := &metav1.LabelSelector{MatchLabels: labels(p)}, labels(p)
 	maps.Copy(podLabels, p.Webhooks.PodLabels)
+	grace := p.Grace + afterGrace
+	if p.hasWebhooks() {
+		grace += PreStopDelay
+	}
 	return &appsv1.Deployment{
 		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(p, p.Home, Name(p.Name)),
 		Spec: appsv1.DeploymentSpec{
@@ -31,7 +60,7 @@ func deployment(p Program, image string) *appsv1.Deployment {
 				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
 				Spec: corev1.PodSpec{
 					ServiceAccountName:            Name(p.Name),
-					TerminationGracePeriodSeconds: new(int64((p.Grace + afterGrace).Seconds())),
+					TerminationGracePeriodSeconds: new(int64(grace.Seconds())),
 					// No user id, which some clusters assign: the image has to name a numeric one.
 					SecurityContext: &corev1.PodSecurityContext{
 						RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
@@ -66,7 +95,11 @@ func container(p Program, image string) corev1.Container {
 	for _, pattern := range p.Namespaces { // validated, so none has a $ for the kubelet to expand
 		c.Args = append(c.Args, "--namespace="+pattern)
 	}
-	if p.Webhooks.Port != 0 {
+	if len(p.Webhooks.Admission) > 0 {
+		c.ReadinessProbe.HTTPGet.HTTPHeaders = []corev1.HTTPHeader{{Name: ProbeHeader, Value: AdmissionProbe}}
+	}
+	if p.hasWebhooks() {
+		c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: probe(PreStopPath).HTTPGet}}
 		c.Args = append(c.Args, p.Webhooks.Args...)
 		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhooks", ContainerPort: p.Webhooks.Port})
 	}

@@ -79,8 +79,12 @@ func Objects(p Program, image string) (objects []client.Object) {
 		objects = append(objects, &corev1.Namespace{TypeMeta: typeOf("v1", "Namespace"), ObjectMeta: meta(p, "", p.Home)})
 	}
 	account := &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(p, p.Home, Name(p.Name))}
+	objects = slices.Concat(objects, CRDs(p), []client.Object{account}, roles(p, account), []client.Object{deployment(p, image)})
+	if p.hasWebhooks() {
+		objects = append(objects, disruptionBudget(p, p.Home))
+	}
 	// Webhooks come last, or one on Deployments would refuse the one that is to serve it.
-	return slices.Concat(objects, CRDs(p), []client.Object{account}, roles(p, account), []client.Object{deployment(p, image)}, p.Webhooks.Objects)
+	return append(objects, p.Webhooks.Objects...)
 }
 
 // CRDs returns a program's CRDs, with their conversion webhooks.

@@ -102,6 +102,9 @@ func bundle(p Program, image, release string) (map[string][]byte, error) {
 	for _, crd := range p.CRDs {
 		documents["manifests/"+crd.Name+".crd.yaml"] = crd
 	}
+	if p.hasWebhooks() {
+		documents["manifests/"+name+".poddisruptionbudget.yaml"] = disruptionBudget(p, "")
+	}
 	for path, document := range documents {
 		if files[path], err = YAML(document); err != nil {
 			return nil, err

@@ -60,3 +60,22 @@ func webhookDefinitions(p Program) []jsondoc.Doc {
 	}
 	return definitions
 }
+
+// BundleWarnings name what a bundle cannot say of a program's webhooks, since a
+// ClusterServiceVersion has no match conditions and no namespace selector.
+func BundleWarnings(p Program) (warnings []string) {
+	for _, w := range p.Webhooks.Admission {
+		switch {
+		case w.HasOwnConditions:
+			warnings = append(warnings, "OLM drops the match conditions and namespace selector of "+w.Name+", so its handler gets the requests that they leave out")
+		case w.FailsClosed && len(w.MatchConditions) > 0:
+			warnings = append(warnings, "OLM drops the match conditions of "+w.Name+
+				", so while the operator is down it also refuses changes to finalizers, and requests in exempt and unserved namespaces: consider handler.FailOpen()")
+		}
+		if w.FailsClosed && w.MatchesPod(labels(p)) {
+			warnings = append(warnings, "under OLM, "+w.Name+" is also asked about the operator's own Pods, which then cannot start while none is running: "+
+				"give it handler.FailOpen() or a label filter")
+		}
+	}
+	return warnings
+}
