@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -69,9 +68,19 @@ type Change struct {
 // Diff lists changes in the order of their paths.
 type Diff []Change
 
-// Has reports whether anything changed at, above or below path.
+// Has reports whether anything changed at, above or below path. Lists are compared
+// whole, so "spec.users[0]" asks about all of spec.users. It panics on a text that is
+// not a path, which fails the handler.
 func (d Diff) Has(path string) bool {
-	return slices.ContainsFunc(d, func(change Change) bool { return registry.Overlap(change.Path, path) })
+	changes := make([]registry.Change, len(d))
+	for i, change := range d {
+		changes[i] = registry.Change(change)
+	}
+	has, err := registry.Touches(changes, path)
+	if err != nil {
+		panic(fmt.Errorf("handler.Diff.Has: %w", err))
+	}
+	return has
 }
 
 // Apply creates or updates child by server-side apply, in this object's namespace

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
-	"github.com/gopf-dev/gopf/internal/engine/facts"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -47,6 +46,7 @@ func eventText(b *testing.B, size string) string {
 
 func BenchmarkEventToPlan(b *testing.B) {
 	parser := object.Parser{Operator: "bench", Kind: benchKind.GVK}
+	kind := plan.KindOf(parser.Operator, benchKind)
 	for _, c := range []struct {
 		name, size string
 		want       plan.Phase
@@ -59,7 +59,7 @@ func BenchmarkEventToPlan(b *testing.B) {
 				if err != nil {
 					b.Fatal(err)
 				}
-				gathered, err := facts.Gather(benchKind, parser.Operator, o, o)
+				gathered, err := kind.Gather(o, o)
 				next := plan.Make(plan.Input{
 					Kind: benchKind, Object: gathered, Ledger: ledger.Find(o.Ledgers(parser.Operator), o.UID).Ledger, Memory: &plan.Memory{}, Now: time.Unix(1, 0),
 				})

@@ -1,11 +1,17 @@
-// Package engine runs handlers. Data flows one way: watch, cache, queue, plan,
-// call, write. A pass takes one object from the queue through the last three.
+// Package engine runs handlers. Data flows one way: watch, cache, queue, plan, call,
+// write. It decides nothing itself: loop.go hands package plan each object's news, and
+// carries out the effects that come back.
+//
+// No user code runs under a lock. Locks are taken in this order: those of packages
+// children and related, a cache's or the turn keeper's, and last the queue's, a feed's
+// or a packer's. A call's own lock and all others are never held with another.
 package engine
 
 import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,7 +25,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"github.com/gopf-dev/gopf/internal/children"
+	"github.com/gopf-dev/gopf/internal/engine/cache"
+	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/kopf"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
@@ -43,6 +52,8 @@ type Options struct {
 	Grace time.Duration
 	// Standby is set if another process may write while this one's cache fills.
 	Standby bool
+	// Leads, unless nil, reports whether this process may start a call at this very moment.
+	Leads func() bool
 	// Takeover is nil unless Kopf's state is to be read.
 	Takeover *kopf.Settings
 	// Now is the clock of timers and retries.
@@ -52,18 +63,10 @@ type Options struct {
 }
 
 // CallInfo describes a call to a Middleware.
-type CallInfo struct {
-	Kind    schema.GroupVersionKind
-	Key     types.NamespacedName
-	UID     types.UID
-	Handler *registry.Handler
-	Attempt int
-	// Message gives an error's text without the object's secret values.
-	Message func(error) string
-}
+type CallInfo = call.Info
 
 // Middleware must call next once and return its error.
-type Middleware func(ctx context.Context, info CallInfo, next func(context.Context) error) error
+type Middleware = call.Middleware
 
 // Engine runs one operator's handlers against one cluster, once.
 type Engine struct {
@@ -81,13 +84,17 @@ type Engine struct {
 	queue atomic.Pointer[priorityqueue.PriorityQueue[item]]
 	// indexed is set once every index is complete.
 	indexed atomic.Bool
-	// backlogWrites bounds the requests made for the first listing's objects and for retries.
-	backlogWrites chan struct{}
+	// backlogRequests bounds the requests made for the first listing's objects and for retries.
+	backlogRequests chan struct{}
+	// canSync is families.Ready, bound once.
+	canSync func(*registry.Handler, string) bool
 
 	// running ends when no new call may start, calls when those under way must
 	// end, and writes when their outcomes may no longer be stored.
 	running, calls, writes context.Context
-	daemons                sync.WaitGroup
+	// ordered ends a moment before running does.
+	ordered  context.Context
+	underWay underWay
 }
 
 // New prepares an Engine for a registry that has been validated.
@@ -96,12 +103,17 @@ func New(options Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{Options: options, cluster: cluster, backlogWrites: make(chan struct{}, backlogConcurrency)}
-	e.turns = turns.New(func(it item) { e.enqueue(it, priorityChange) })
+	e := &Engine{Options: options, cluster: cluster, backlogRequests: make(chan struct{}, backlogConcurrency)}
+	e.turns = turns.New(func(it item) { e.enqueue(it, cache.Changed) })
 	for _, registered := range options.Registry.Watched() {
 		e.kinds = append(e.kinds, newKind(e, registered))
 	}
-	e.families, e.follows = e.newFamilies(), e.newFollows()
+	e.families = children.New(children.Options{
+		Operator: e.Name, Kinds: e.Registry.Watched(), Cluster: e.cluster, Client: e.Client,
+		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.WakeAll,
+	})
+	e.follows = related.New(related.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
+	e.canSync = e.families.Ready
 	return e, nil
 }
 
@@ -109,6 +121,9 @@ func New(options Options) (*Engine, error) {
 func (e *Engine) Watch(ctx context.Context) {
 	var watching sync.WaitGroup
 	for _, k := range e.kinds {
+		for _, index := range k.Indexes { // an earlier run may have filled it
+			index.Reset()
+		}
 		for _, w := range k.watchers() {
 			watching.Go(func() { w.Run(ctx) })
 		}
@@ -161,21 +176,33 @@ func (e *Engine) kind(gvk schema.GroupVersionKind) *kind {
 // call is under way or due, and only timers and failures that rest lie ahead.
 func (e *Engine) Settled(gvk schema.GroupVersionKind, key types.NamespacedName, version string) bool {
 	k := e.kind(gvk)
-	if k == nil {
-		return false
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	l := k.lives[key]
-	if version == "" { // the object is gone
-		return l == nil
-	}
-	return l != nil && l.settled && l.object.ResourceVersion == version && (!k.hasEvents || l.rare().announced == version || !l.selected)
+	return k != nil && k.cache.Settled(key, version)
 }
 
 // WakeAll plans every object again, as is needed after Now has jumped.
 func (e *Engine) WakeAll() {
 	for _, k := range e.kinds {
-		k.wakeAll()
+		k.cache.WakeAll()
 	}
+}
+
+// poke makes a sync handler due for one object, even if it is running now.
+func (e *Engine) poke(registered *registry.Kind, key types.NamespacedName, h *registry.Handler) {
+	e.kind(registered.GVK).cache.TellName(key, plan.Poked{Handler: h})
+}
+
+// checkIndexes lets the handlers start once the last indexed kind is listed. A kind
+// that is not served has no objects, so its indexes are complete.
+func (e *Engine) checkIndexes() {
+	incomplete := func(k *kind) bool { return len(k.Indexes) > 0 && !k.watcher.Synced() && !k.watcher.IsUnserved() }
+	if e.hasIndexes() && !slices.ContainsFunc(e.kinds, incomplete) && !e.indexed.Swap(true) {
+		e.WakeAll()
+	}
+}
+
+// Indexed reports whether every index is complete.
+func (e *Engine) Indexed() bool { return e.indexed.Load() || !e.hasIndexes() }
+
+func (e *Engine) hasIndexes() bool {
+	return slices.ContainsFunc(e.kinds, func(k *kind) bool { return len(k.Indexes) > 0 })
 }

@@ -3,80 +3,98 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
-	"github.com/tidwall/gjson"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
-	"github.com/gopf-dev/gopf/internal/data/redact"
-	"github.com/gopf-dev/gopf/internal/engine/facts"
+	"github.com/gopf-dev/gopf/internal/engine/cache"
+	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/metrics"
-	"github.com/gopf-dev/gopf/internal/engine/writer"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/write"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-// kind is the cache and machinery of one registered kind.
+// kind joins the stages for one registered kind.
 type kind struct {
-	*registry.Kind
-	engine  *Engine
-	log     logr.Logger
-	parser  object.Parser
-	packer  object.Packer
-	metrics metrics.Kind
-	writer  *writer.Writer
+	*plan.Kind
+	registered *registry.Kind
+	engine     *Engine
+	log        logr.Logger
+	metrics    metrics.Kind
+
 	watcher *watcher.Watcher
 	// strays watches the objects that have our finalizer, if there is a selector.
-	strays *watcher.Watcher
-
-	secretPaths []fieldpath.Path
-	hasEvents   bool
-	readsStatus bool
+	strays  *watcher.Watcher
+	cache   *cache.Cache[state]
+	setting call.Setting
+	writer  *write.Writer
+	outage  outage
 
 	// barrier is a resource version from after this process became the leader.
 	barrierMu sync.Mutex
 	barrier   string
-
-	mu    sync.Mutex
-	lives map[types.NamespacedName]*life
-	// active is set once handlers may be called.
-	active   bool
-	running  map[*call]struct{}
-	problems map[*life]error
-	// unpacked names the objects that are next for the packer.
-	unpacked []types.NamespacedName
+	// problems holds the error of each *state that cannot be handled.
+	problems sync.Map
+	// warned holds the warnings that are given only once.
+	warned sync.Map
 }
 
 func newKind(e *Engine, registered *registry.Kind) *kind {
 	gvk := registered.GVK
 	k := &kind{
-		Kind: registered, engine: e, log: e.Log.WithValues("kind", gvk.Kind),
-		parser: object.Parser{Operator: e.Name, Kind: gvk}, metrics: metrics.For(string(e.Name), gvk.GroupKind().String()),
-		secretPaths: redact.Paths(gvk, registered.Sensitive), hasEvents: registered.Has(registry.Event), readsStatus: facts.ReadStatus(registered),
-		lives: map[types.NamespacedName]*life{}, running: map[*call]struct{}{}, problems: map[*life]error{},
+		Kind: plan.KindOf(e.Name, registered), registered: registered, engine: e,
+		log: e.Log.WithValues("kind", gvk.Kind), metrics: metrics.For(string(e.Name), gvk.GroupKind().String()),
 	}
-	for _, index := range k.Indexes {
-		index.Reset()
-	}
-	options := watcher.Options{Cluster: e.cluster, Parser: k.parser, Shrink: k.shrinkListed, Scope: e.Scope, Log: k.log, Sink: k, Listed: k.listed}
+	k.Takeover = e.Takeover
+	k.setting = call.Setting{Kind: k.Kind.Kind, Log: k.log, Client: e.Client, Around: e.Around, Now: e.Now}
+	k.writer = &write.Writer{Kind: k.Kind.Kind, Cluster: e.cluster, Writes: k.metrics.Writes}
+	k.cache = cache.New[state](cache.Options{
+		Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
+		Enqueue: func(key types.NamespacedName, priority cache.Priority) { e.enqueue(item{k, key}, priority) },
+	})
+	options := watcher.Options{Cluster: e.cluster, Parser: object.Parser{Operator: e.Name, Kind: gvk}, Shrink: k.cache.Shrink, Scope: e.Scope, Log: k.log}
 	if k.Selector != nil {
-		strays := options
-		strays.Selector, strays.Sink, strays.Listed = e.Name.Held(), straySink{k}, nil
-		k.strays, options.Selector = watcher.New(strays), k.Selector.String()
+		options.Selector, options.Sink = e.Name.Held(), k.cache.Strays()
+		k.strays, options.Selector = watcher.New(options), k.Selector.String()
 	}
+	options.Sink, options.Listed, options.Progressed = k, k.listed, e.checkIndexes
 	k.watcher = watcher.New(options)
-	k.writer = &writer.Writer{
-		Kind: registered, Parser: k.parser, Watched: registered.WatchedPaths(), Secret: len(k.secretPaths) > 0,
-		Resource: k.resource, Cluster: e.cluster, Now: e.Now, Warn: k.warn, Writes: k.metrics.Writes,
-	}
 	return k
+}
+
+// Event is part of watcher.Sink.
+func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.Object) {
+	if eventType != watch.Deleted {
+		k.engine.families.Notice(k.registered, o)
+	}
+	k.cache.Event(ctx, eventType, o)
+}
+
+// Replace is part of watcher.Sink.
+func (k *kind) Replace(ctx context.Context, listing watcher.Listing) {
+	k.writer.ForgetLayout()
+	k.cache.Replace(ctx, listing)
+}
+
+func (k *kind) listed() {
+	k.cache.Listed()
+	k.engine.checkIndexes()
+}
+
+func (k *kind) rewound() {
+	k.log.Info("The API server's history has gone back, as after a restore; taking the objects as they are now")
+	k.barrierMu.Lock()
+	k.barrier = ""
+	k.barrierMu.Unlock()
+	if k.strays != nil {
+		k.strays.Relist()
+	}
 }
 
 func (k *kind) watchers() []*watcher.Watcher {
@@ -94,53 +112,36 @@ func (k *kind) resource() *kube.Resource {
 	return k.strays.Resource()
 }
 
+func (k *kind) world(resource *kube.Resource) plan.World {
+	e := k.engine
+	return plan.World{
+		Now: e.Now(), Stopping: e.isStopping(), Standby: e.Standby, Served: resource != nil, Watching: !k.watcher.IsCutOff(),
+		Layout: k.writer.Layout(), Outage: k.outage.lastSeen(), CanSync: e.canSync,
+	}
+}
+
 func (k *kind) problem() error {
 	var problems []error
 	for _, w := range k.watchers() {
 		problems = append(problems, w.Problem())
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, problem := range k.problems {
-		if kube.LacksPermission(problem) {
-			return errors.Join(append(problems, problem)...)
+	for _, problem := range k.problems.Range {
+		if err := problem.(error); kube.LacksPermission(err) {
+			return errors.Join(append(problems, err)...)
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// checkIndexes lets the handlers start once the last indexed kind is listed.
-func (e *Engine) checkIndexes() {
-	incomplete := func(k *kind) bool { return len(k.Indexes) > 0 && !k.watcher.Synced() }
-	if !slices.ContainsFunc(e.kinds, incomplete) && !e.indexed.Swap(true) && e.hasIndexes() {
-		e.WakeAll()
-	}
-}
-
-// Indexed reports whether every index is complete.
-func (e *Engine) Indexed() bool { return e.indexed.Load() || !e.hasIndexes() }
-
-func (e *Engine) hasIndexes() bool {
-	return slices.ContainsFunc(e.kinds, func(k *kind) bool { return len(k.Indexes) > 0 })
-}
-
 // mayLag reports whether the cache may still lack the last leader's writes.
-func (k *kind) mayLag(ctx context.Context, namespace string) (bool, error) {
-	if !k.engine.Standby {
-		return false, nil
-	}
+func (k *kind) mayLag(ctx context.Context, resource *kube.Resource, namespace string) bool {
 	k.barrierMu.Lock()
 	defer k.barrierMu.Unlock()
 	if k.barrier == "" {
-		resource := k.resource()
-		if resource == nil {
-			return false, &kube.NotServedError{Kind: k.GVK}
+		var err error
+		if k.barrier, err = resource.Version(ctx, namespace); err != nil {
+			return true
 		}
-		page, err := resource.List(ctx, namespace, metav1.ListOptions{Limit: 1})
-		if err != nil {
-			return false, err
-		}
-		k.barrier = strings.Clone(gjson.Get(page, "metadata.resourceVersion").Str)
 	}
-	return !k.watcher.Reached(namespace, k.barrier), nil
+	return !k.watcher.Reached(namespace, k.barrier)
 }

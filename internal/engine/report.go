@@ -2,22 +2,24 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/data/redact"
+	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // startRecording uses core Events, whose recorder counts a repeated message up
@@ -39,8 +41,8 @@ func quietly(log logr.Logger) func(*item) logr.Logger {
 	return func(*item) logr.Logger { return log.V(2) }
 }
 
-func (k *kind) objectLog(o *object.Object) logr.Logger {
-	return k.log.WithValues("namespace", o.Namespace, "name", o.Name)
+func (k *kind) objectLog(key types.NamespacedName) logr.Logger {
+	return k.log.WithValues("namespace", key.Namespace, "name", key.Name)
 }
 
 func (k *kind) post(o *object.Object, eventType, reason, message string) {
@@ -50,147 +52,125 @@ func (k *kind) post(o *object.Object, eventType, reason, message string) {
 
 // warn reports something in the log and on the object.
 func (k *kind) warn(o *object.Object, reason, message string) {
-	k.objectLog(o).Error(errors.New(message), "Problem with the object", "reason", reason)
+	k.objectLog(o.Key()).Error(errors.New(message), "Problem with the object", "reason", reason)
 	k.post(o, corev1.EventTypeWarning, reason, message)
 }
 
-// hide returns an error that shows none of the object's secret values.
-func (k *kind) hide(o *object.Object, err error) error {
-	if len(k.secretPaths) == 0 {
-		return err
-	}
-	return errors.New(redact.Collect(k.secretPaths, o.Doc()).Hide(err.Error()))
-}
-
-func (c *call) Redact(values []string) { c.conceal(redact.Of(values...)) }
-
-func (c *call) conceal(more redact.Secrets) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if known := c.concealed.Load(); known != nil {
-		more = known.Plus(more)
-	}
-	c.concealed.Store(&more)
-}
-
-func (c *call) secrets() (concealed redact.Secrets) {
-	if known := c.concealed.Load(); known != nil {
-		concealed = *known
-	}
-	if len(c.kind.secretPaths) == 0 {
-		return concealed
-	}
-	docs := []jsondoc.Doc{c.seen.Doc(), jsondoc.Parse(c.old), c.kind.newest(c.life).Doc()}
-	if edited := c.edited.Load(); edited != nil {
-		docs = append(docs, *edited)
-	}
-	return redact.Collect(c.kind.secretPaths, docs...).Plus(concealed)
-}
-
-// message is an error as it may be stored and posted.
-func (c *call) message(err error) (text string) {
-	defer func() {
-		if recover() != nil { // a nil pointer in an error, most likely
-			text = "the handler returned an error whose Error method panics"
-		}
-	}()
-	return redact.Cut(c.secrets().Hide(err.Error()))
-}
-
-// setProblem reports why an object cannot be handled, once for each reason.
-func (k *kind) setProblem(l *life, p *problem) {
-	k.mu.Lock()
-	previous, o := k.problems[l], l.object
-	if delete(k.problems, l); p != nil {
-		k.problems[l] = p.err
-	}
-	k.mu.Unlock()
-	switch {
-	case p == nil && previous != nil:
-		k.metrics.Unhandled.Dec()
-	case p != nil && previous == nil:
-		k.metrics.Unhandled.Inc()
-	}
-	if p != nil && (previous == nil || previous.Error() != p.err.Error()) && k.engine.writes.Err() == nil {
-		k.warn(o, p.reason, k.hide(o, p.err).Error())
-	}
-}
+// maxPathsLogged bounds the changed paths in a success's line.
+const maxPathsLogged = 20
 
 // report shows a call's outcome in the metrics, the log and, for a failure, an Event.
-func (c *call) report() {
-	k, h, log, outcome := c.kind, c.handler, c.request.Log, c.outcome
+func (v *visit) report(r plan.Report) {
+	k, h, outcome := v.kind, r.Handler, r.Outcome
 	k.metrics.Calls.WithLabelValues(h.ID, string(outcome.Verdict)).Inc()
-	if !c.reported {
-		c.reported = true
-		k.metrics.Duration.WithLabelValues(h.ID).Observe(c.took.Seconds())
+	var log logr.Logger
+	if c := v.callOf(r.Attempt); c != nil {
+		log, v.State.calls = c.Log(), slices.DeleteFunc(v.State.calls, func(other *call.Call) bool { return other == c })
+		k.metrics.Duration.WithLabelValues(h.ID).Observe(r.Took.Seconds())
+	} else { // the outcome has been revised
+		log = k.objectLog(v.Key).WithValues("handler", h.ID, "attempt", r.Number)
 	}
-	if panicked, ok := errors.AsType[*registry.PanicError](c.err); ok {
+	if len(v.State.calls) == 0 {
+		v.State.calls = nil
+	}
+	if panicked, ok := errors.AsType[*registry.PanicError](r.Err); ok {
 		log = log.WithValues("stack", panicked.Stack)
 	}
 	switch outcome.Verdict {
 	case plan.Succeeded:
-		if h.Cause&(registry.Timer|registry.Event|registry.Sync|registry.Resume) != 0 && c.request.Attempt == 1 {
+		if r.Routine {
 			log = log.V(1)
 		}
-		log.Info("Handler succeeded")
+		log.Info("Handler succeeded", changedPaths(r.Diff)...)
 	case plan.Waits:
 		log.V(1).Info("Handler is waiting", "for", outcome.Message)
 	case plan.Interrupted:
 		log.V(1).Info("Handler was interrupted")
 	case plan.Retries:
 		log.Error(errors.New(outcome.Message), "Handler failed; will retry", "in", outcome.Delay.Round(time.Millisecond).String())
-		k.post(c.seen, corev1.EventTypeWarning, "HandlerRetrying", h.ID+": "+outcome.Message)
+		k.post(r.Object, corev1.EventTypeWarning, "HandlerRetrying", h.ID+": "+outcome.Message)
 	case plan.GaveUp:
 		log.Error(errors.New(outcome.Message), "Handler failed; not retrying")
-		k.post(c.seen, corev1.EventTypeWarning, "HandlerFailed", h.ID+": "+outcome.Message)
+		k.post(r.Object, corev1.EventTypeWarning, "HandlerFailed", h.ID+": "+outcome.Message)
 	}
 }
 
-// gauge is a metric that an object adds one to.
-type gauge = prometheus.Gauge
-
-func gaugesOf(k *kind, next plan.Plan, o *object.Object, held bool) (gauges []gauge) {
-	for _, s := range next.Standings {
-		switch {
-		case s.Phase == plan.Resting:
-			gauges = append(gauges, k.metrics.Failed.WithLabelValues(s.Handler.ID))
-		case s.Unfinished() && s.Record.State == ledger.Retrying:
-			gauges = append(gauges, k.metrics.Retrying.WithLabelValues(s.Handler.ID))
-		default:
-			continue
-		}
-		if o.Deleting && s.Handler.DelaysDeletion(held, o) && s.Unfinished() && !slices.Contains(gauges, k.metrics.StuckDeleting) {
-			gauges = append(gauges, k.metrics.StuckDeleting)
-		}
+// changedPaths is a key and a value for the log, if anything has changed. It has no values, which may be secret.
+func changedPaths(diff []registry.Change) []any {
+	if len(diff) == 0 {
+		return nil
 	}
-	return gauges
+	var paths []string
+	for _, change := range diff[:min(len(diff), maxPathsLogged)] {
+		paths = append(paths, change.Path)
+	}
+	if more := len(diff) - len(paths); more > 0 {
+		paths = append(paths, fmt.Sprint(more, " more"))
+	}
+	return []any{"changed", redact.Cut(strings.Join(paths, ", "))}
 }
 
-func (k *kind) count(l *life, gauges []gauge) {
-	for _, g := range gauges {
-		g.Inc()
+// account shows how a visit has ended.
+func (v *visit) account(rest plan.Rest) {
+	k, s := v.kind, &v.State
+	k.setProblem(s, rest)
+	if !rest.Marked {
+		return
 	}
-	for _, g := range l.counted {
-		g.Dec()
+	if paused := (plan.Mark{Kind: plan.MarkPaused}); slices.Contains(rest.Marks, paused) && !slices.Contains(s.marks, paused) {
+		k.objectLog(v.Key).Info("The object is paused")
+		k.post(rest.Object, corev1.EventTypeWarning, "Paused", "no handler is called until the annotation "+k.Operator.Paused()+" is removed")
 	}
-	l.counted = gauges
+	k.mark(s, rest.Marks)
+}
+
+// setProblem reports why an object cannot be handled, once for each reason.
+func (k *kind) setProblem(s *state, rest plan.Rest) {
+	p := rest.Problem
+	if p == nil {
+		if _, had := k.problems.LoadAndDelete(s); had {
+			k.metrics.Unhandled.Dec()
+		}
+		return
+	}
+	previous, had := k.problems.Swap(s, p.Err)
+	if !had {
+		k.metrics.Unhandled.Inc()
+	}
+	if (!had || previous.(error).Error() != p.Err.Error()) && k.engine.writes.Err() == nil {
+		k.warn(rest.Object, p.Reason, k.Hide(rest.Object, p.Err))
+	}
+}
+
+func (k *kind) mark(s *state, marks []plan.Mark) {
+	for _, mark := range marks {
+		k.gaugeOf(mark).Inc()
+	}
+	for _, mark := range s.marks {
+		k.gaugeOf(mark).Dec()
+	}
+	s.marks = marks
+}
+
+func (k *kind) gaugeOf(mark plan.Mark) prometheus.Gauge {
+	switch mark.Kind {
+	case plan.MarkRetrying:
+		return k.metrics.Retrying.WithLabelValues(mark.Handler)
+	case plan.MarkFailed:
+		return k.metrics.Failed.WithLabelValues(mark.Handler)
+	case plan.MarkPaused:
+		return k.metrics.Paused
+	default:
+		return k.metrics.StuckDeleting
+	}
 }
 
 // Close takes the engine's objects out of the metrics, once Watch and Work have returned.
 func (e *Engine) Close() {
 	for _, k := range e.kinds {
-		k.mu.Lock()
-		k.metrics.Unhandled.Sub(float64(len(k.problems)))
-		for _, l := range k.lives {
-			if !l.ended {
-				k.metrics.Objects.Dec()
-			}
-			for ; l != nil; l = l.previous {
-				if !l.visiting {
-					k.count(l, nil)
-				}
-			}
+		for _, s := range k.cache.Close() {
+			k.setProblem(s, plan.Rest{})
+			k.mark(s, nil)
 		}
-		k.mu.Unlock()
 	}
 }

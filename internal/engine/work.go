@@ -4,23 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
-)
 
-// What someone has just changed goes before retries and timers, and those before
-// the backlog that was found at the start.
-const (
-	priorityChange    = 0
-	priorityWake      = -50
-	priorityUnhandled = -75
-	priorityBacklog   = -100
+	"github.com/gopf-dev/gopf/internal/engine/cache"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 )
 
 const (
@@ -29,13 +25,7 @@ const (
 	backlogConcurrency = 16
 	// storeGrace is how long outcomes may be stored after the calls were cancelled.
 	storeGrace = 5 * time.Second
-)
-
-var (
-	errStopping  = errors.New("the operator is stopping")
-	errDeleted   = errors.New("the object is being deleted")
-	errNotServed = errors.New("the kind is not served")
-	errUnwanted  = errors.New("the object no longer matches")
+	drainPoll  = 5 * time.Millisecond
 )
 
 // item is a name in the queue. It keeps no object alive.
@@ -44,25 +34,26 @@ type item struct {
 	key  types.NamespacedName
 }
 
-func (e *Engine) enqueue(it item, priority int) {
+func (e *Engine) enqueue(it item, priority cache.Priority) {
 	if queue := e.queue.Load(); queue != nil {
-		(*queue).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, it)
+		(*queue).AddWithOpts(priorityqueue.AddOpts{Priority: new(int(priority))}, it)
 	}
 }
 
 // Work calls handlers until ctx ends, then lets running calls finish and stores
 // their outcomes. Once lease ends, it cancels them at once and writes nothing more.
 func (e *Engine) Work(ctx, lease context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	defer context.AfterFunc(lease, stop)()
+	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stop(plan.ErrStopping)
+	defer context.AfterFunc(ctx, func() { stop(plan.ErrStopping) })()
+	defer context.AfterFunc(lease, func() { stop(plan.ErrStopping) })()
 	var endCalls, endWrites context.CancelCauseFunc
-	e.running = ctx
+	e.running, e.ordered = running, ctx
 	e.writes, endWrites = context.WithCancelCause(context.WithoutCancel(ctx))
 	e.calls, endCalls = context.WithCancelCause(e.writes)
-	defer endWrites(errStopping)
-	defer endCalls(errStopping)
-	defer context.AfterFunc(lease, func() { endWrites(errStopping) })()
+	defer endWrites(plan.ErrStopping)
+	defer endCalls(plan.ErrStopping)
+	defer context.AfterFunc(lease, func() { endWrites(plan.ErrStopping) })()
 
 	stopRecording, err := e.startRecording()
 	if err != nil {
@@ -73,17 +64,30 @@ func (e *Engine) Work(ctx, lease context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The workers outlast ctx, to store what the running calls leave.
+	working, endWork := context.WithCancel(e.writes)
+	defer endWork()
+	go func() {
+		<-running.Done()
+		e.drain(working)
+		endWork()
+	}()
+	waiting, endWaiting := context.WithCancel(context.Background())
+	defer endWaiting()
 	finished := make(chan error, 1)
 	go func() {
-		err := workers.Start(ctx)
-		e.storeUnsaved()
-		e.daemons.Wait()
+		err := workers.Start(working)
+		// Without the lease they end at once, and the calls that were cancelled may not have.
+		_ = wait.PollUntilContextCancel(waiting, drainPoll, true, func(context.Context) (bool, error) { return len(e.underWay.names()) == 0, nil })
 		finished <- err
 	}()
 	for _, stage := range []func() <-chan struct{}{
-		ctx.Done,
+		running.Done,
 		func() <-chan struct{} { return after(e.writes, e.Grace) },
-		func() <-chan struct{} { endCalls(errStopping); return after(context.WithoutCancel(ctx), storeGrace) },
+		func() <-chan struct{} {
+			endCalls(plan.ErrStopping)
+			return after(context.WithoutCancel(ctx), storeGrace)
+		},
 	} {
 		select {
 		case err := <-finished:
@@ -91,7 +95,7 @@ func (e *Engine) Work(ctx, lease context.Context) error {
 		case <-stage():
 		}
 	}
-	if calls := e.runningCalls(); len(calls) > 0 {
+	if calls := e.underWay.names(); len(calls) > 0 {
 		return fmt.Errorf("stopped while handlers were still running, because they ignore their context: %v", calls)
 	}
 	return errors.New("stopped before the API server had stored every outcome, so some handlers will be called again: allow a longer grace period")
@@ -118,7 +122,7 @@ func (e *Engine) newController() (controller.TypedController[item], error) {
 	return workers, workers.Watch(source.TypedFunc[item](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[item]) error {
 		e.queue.Store(new(queue.(priorityqueue.PriorityQueue[item])))
 		for _, k := range e.kinds {
-			k.activate()
+			k.cache.Activate()
 		}
 		return nil
 	}))
@@ -126,7 +130,7 @@ func (e *Engine) newController() (controller.TypedController[item], error) {
 
 func (e *Engine) reconcile(_ context.Context, it item) (reconcile.Result, error) {
 	defer e.turns.Done(it)
-	if e.running.Err() != nil {
+	if !e.Indexed() {
 		return reconcile.Result{}, nil
 	}
 	// Each pass returns its next deadline, since any event erases the one before.
@@ -134,27 +138,20 @@ func (e *Engine) reconcile(_ context.Context, it item) (reconcile.Result, error)
 	if wake.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	return reconcile.Result{RequeueAfter: max(wake.Sub(e.Now()), time.Nanosecond), Priority: new(priorityWake)}, nil
+	return reconcile.Result{RequeueAfter: max(wake.Sub(e.Now()), time.Nanosecond), Priority: new(int(cache.Woken))}, nil
 }
 
-// storeUnsaved gives the outcomes whose writes had failed a last chance.
-func (e *Engine) storeUnsaved() {
-	for _, k := range e.kinds {
-		for _, key := range k.keysWhere(func(l *life) bool { return l.unsaved != nil }) {
-			if e.writes.Err() == nil {
-				k.visit(key)
-			}
-		}
-	}
-}
+func (e *Engine) isStopping() bool { return e.ordered.Err() != nil || !e.mayCall() }
 
-func (e *Engine) runningCalls() (calls []string) {
+// mayCall is false once another process may be leading.
+func (e *Engine) mayCall() bool { return e.writes.Err() == nil && (e.Leads == nil || e.Leads()) }
+
+// drain returns once no call runs, and every outcome has been stored or has had its last chance.
+func (e *Engine) drain(ctx context.Context) {
 	for _, k := range e.kinds {
-		k.mu.Lock()
-		for c := range k.running {
-			calls = append(calls, fmt.Sprintf("%s on %s %s", c.handler.ID, k.GVK.Kind, c.life.key))
-		}
-		k.mu.Unlock()
+		k.cache.WakeBusy()
 	}
-	return calls
+	_ = wait.PollUntilContextCancel(ctx, drainPoll, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(e.kinds, func(k *kind) bool { return k.cache.Busy() }), nil
+	})
 }

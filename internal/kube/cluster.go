@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -65,17 +66,50 @@ func do(ctx context.Context, request *rest.Request) ([]byte, error) {
 	return result.Raw()
 }
 
-// receive is do for a reply that goes into a buffer that is used again.
+// receive is do for a reply that goes into a buffer that is used again. The timeout
+// starts anew whenever bytes arrive, so that a slow link is no failure.
 func receive(ctx context.Context, request *rest.Request, reply *bytes.Buffer) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) })
+	defer silence.Stop()
+	reply.Reset()
 	body, err := request.Stream(ctx)
 	if err != nil {
 		return err
 	}
-	reply.Reset()
-	_, err = reply.ReadFrom(body)
+	_, err = reply.ReadFrom(patientReader{body, silence})
 	return errors.Join(err, body.Close())
+}
+
+type patientReader struct {
+	io.Reader
+	silence *time.Timer
+}
+
+func (r patientReader) Read(into []byte) (int, error) {
+	r.silence.Reset(requestTimeout)
+	return r.Reader.Read(into)
+}
+
+// maxThrottles is how often a write waits as the server's fairness rules ask.
+const maxThrottles = 10
+
+// receiveWrite is receive without client-go's retries, which would keep every worker
+// waiting through an outage. It does wait if the server is only busy.
+func receiveWrite(ctx context.Context, request *rest.Request, reply *bytes.Buffer) error {
+	for throttles := 0; ; throttles++ {
+		err := receive(ctx, request.MaxRetries(0), reply)
+		seconds, asked := apierrors.SuggestsClientDelay(err)
+		if !asked || !apierrors.IsTooManyRequests(err) || throttles == maxThrottles {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(min(time.Duration(seconds)*time.Second, requestTimeout)):
+		}
+	}
 }
 
 // NotServedError says that the cluster has no such kind.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/gopf-dev/gopf/internal/object"
 )
@@ -85,7 +89,7 @@ func (r *Resource) Patch(ctx context.Context, patch Patch, parser object.Parser)
 	}
 	reply := replies.Get().(*bytes.Buffer)
 	defer replies.Put(reply)
-	if err := receive(ctx, request, reply); err != nil {
+	if err := receiveWrite(ctx, request, reply); err != nil {
 		return nil, r.explain(err, "patch", patch.Subresource, patch.Key.Namespace)
 	}
 	return parser.ParseBytes(reply.Bytes())
@@ -102,9 +106,16 @@ func (r *Resource) List(ctx context.Context, namespace string, options metav1.Li
 }
 
 // ListInto is List for a long listing, which reuses its buffers and spares the
-// server the work of compressing it.
+// server the work of compressing it. It goes on for as long as bytes keep coming.
+// After an error, page has those that came.
 func (r *Resource) ListInto(ctx context.Context, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
 	return r.explain(receive(ctx, r.collection(namespace, options).SetHeader("Accept-Encoding", "identity"), page), "list", "", namespace)
+}
+
+// Version is the server's present resource version, by a consistent read.
+func (r *Resource) Version(ctx context.Context, namespace string) (string, error) {
+	page, err := r.List(ctx, namespace, metav1.ListOptions{Limit: 1})
+	return strings.Clone(gjson.Get(page, "metadata.resourceVersion").Str), err
 }
 
 // Watch opens a stream of events, one to a line.
@@ -126,10 +137,21 @@ func (r *Resource) explain(err error, verb, subresource, namespace string) error
 	return fmt.Errorf("no permission to %s %s (kind %s): grant the operator the verb %q on it %s: %w", verb, what, r.Kind.Kind, verb, where, err)
 }
 
+// byAuthorizer is how the authorizer's refusal begins. Admission's may quote such a text, but not begin with it.
+var byAuthorizer = regexp.MustCompile(`^(\S+ ("[^"]*" )?is )?forbidden: User ".*" cannot \S+ (resource|path) "`)
+
 // LacksPermission tells a refusal by the authorizer from one by admission, which
 // has the same status code.
 func LacksPermission(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " resource ")
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsForbidden(status) && byAuthorizer.MatchString(status.ErrStatus.Message)
+}
+
+// BreaksSchema tells a refusal by validation, which names a field, from one by an admission policy.
+func BreaksSchema(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsInvalid(status) && status.ErrStatus.Details != nil &&
+		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
 // IsTooLarge reports whether a write failed for the size of the object.

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,6 +31,23 @@ func (o *Object) HasLedger(operator names.Operator) bool {
 	}
 	inStatus, inAnnotation := o.Unpacked().findLedgers(operator)
 	return inStatus.end != 0 || inAnnotation.end != 0
+}
+
+// OtherOperators lists, in order, the other operators that have a ledger on the object.
+func (o *Object) OtherOperators(self names.Operator) (others []names.Operator) {
+	o = o.Unpacked()
+	for e := range entries(o.text, o.find("status", names.StatusField)) {
+		if e.name != string(self) {
+			others = append(others, names.Operator(e.name))
+		}
+	}
+	for e := range entries(o.text, o.find("metadata", "annotations")) {
+		if name, isLedger := strings.CutSuffix(e.name, names.Operator("").Ledger()); isLedger && name != string(self) {
+			others = append(others, names.Operator(name))
+		}
+	}
+	slices.Sort(others)
+	return slices.Compact(others)
 }
 
 func (o *Object) findLedgers(operator names.Operator) (inStatus, inAnnotation span) {

@@ -59,6 +59,9 @@ func (p *Packer) Pack(o *Object) *Object {
 	return &packed
 }
 
+// IsPacked reports whether o is in the form that Pack gives.
+func (o *Object) IsPacked() bool { return o.dictionary != nil }
+
 // Unpacked returns o in the form that is fast to read.
 func (o *Object) Unpacked() *Object {
 	if o.dictionary == nil {

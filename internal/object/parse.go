@@ -1,6 +1,8 @@
 package object
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"strconv"
 	"strings"
@@ -30,6 +32,10 @@ func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len
 // Parse reads one object. The result shares no memory with text.
 func (p Parser) Parse(text string) (*Object, error) {
 	sent := Object{text: strings.TrimSpace(text)}
+	// Baselines are cut from the text, a line each. The server indents it for user agents such as curl.
+	if compact := (&bytes.Buffer{}); strings.IndexByte(sent.text, '\n') >= 0 && json.Compact(compact, []byte(text)) == nil {
+		sent.text = compact.String()
+	}
 	typed := sent.findSections()
 	if !strings.HasPrefix(sent.metadata.in(sent.text), "{") {
 		return nil, errors.New("the API server sent something that is not a Kubernetes object")

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -34,7 +34,7 @@ func (r *runner) persist(ctx context.Context, hook *registry.Hook) error {
 		if _, permanent := errors.AsType[*registry.PermanentError](err); permanent {
 			return fmt.Errorf("%s handler %s: %w", hook.Stage, hook.ID, err)
 		}
-		delay := engine.Delay(time.Second, time.Minute, attempt)
+		delay := plan.Delay(time.Second, time.Minute, attempt)
 		if wait, ok := errors.AsType[*registry.WaitError](err); ok {
 			delay = wait.Delay
 			r.log.Info("Handler is waiting", "stage", string(hook.Stage), "handler", hook.ID, "for", wait.Message)

@@ -20,11 +20,15 @@ import (
 	"github.com/gopf-dev/gopf/internal/kube/lease"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/operator/logging"
+	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/registry/edit"
 )
 
 // Run runs the operator in a manager of its own until ctx ends.
 func (o *Operator) Run(ctx context.Context) error {
+	if o.Registry.IsRunning() {
+		return registry.ErrRunning
+	}
 	if err := o.Validate(); err != nil {
 		return err
 	}
@@ -169,8 +173,13 @@ func (r *runner) addTo(mgr manager.Manager) error {
 	}
 	scope, _ := watcher.ParseScope(r.Namespaces) // validated
 	r.elected = mgr.Elected()
+	var leads func() bool
+	if r.election != nil {
+		leads = r.election.IsHeld
+	}
 	r.engine, err = engine.New(engine.Options{
-		Name: r.Name, Registry: r.Registry, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Client: edit.Client(direct),
+		Leads: leads,
+		Name:  r.Name, Registry: r.Registry, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Client: edit.Client(direct),
 		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Takeover: r.Takeover, Now: r.Now, Around: r.Around,
 		Standby: r.LeaderElect || r.joined, // there is no telling whether another's manager elects a leader
 	})
@@ -217,7 +226,7 @@ func (r *runner) live(ctx context.Context) (err error) {
 	defer r.releaseWebhookPort()
 	disconnect, ok := r.Registry.Connect(r.engine.Read)
 	if !ok {
-		return errors.New("this Operator is running already: make a new one for each cluster")
+		return registry.ErrRunning
 	}
 	defer disconnect()
 	r.Registry.UseSchemas(r.cluster.RecentSchemas(r.log))

@@ -3,7 +3,9 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -41,15 +43,23 @@ type Change struct {
 	Old, New any
 }
 
-// Overlap reports whether one path is at, above or below the other. The empty
-// path is the whole object.
-func Overlap(a, b string) bool {
-	if a == "" || b == "" {
-		return true
+// Touches reports whether any change is at, above or below a path. The empty path is
+// the whole object. Lists are compared whole, so a path into one stands for the list.
+func Touches(changes []Change, text string) (bool, error) {
+	var path fieldpath.Path
+	if text != "" {
+		var err error
+		path, err = fieldpath.Parse(text)
+		if intoList, ok := errors.AsType[*fieldpath.ListError](err); ok {
+			path = intoList.List
+		} else if err != nil {
+			return false, err
+		}
 	}
-	first, firstErr := fieldpath.Parse(a)
-	second, secondErr := fieldpath.Parse(b)
-	return firstErr == nil && secondErr == nil && first.Overlaps(second)
+	return slices.ContainsFunc(changes, func(change Change) bool {
+		changed, err := fieldpath.Parse(change.Path)
+		return change.Path == "" || err == nil && changed.Overlaps(path)
+	}), nil
 }
 
 // Session is what a running handler can ask of the engine.

@@ -28,6 +28,9 @@ const (
 
 	// Retried are the causes whose failures are retried.
 	Retried = Create | Update | Delete | Timer | Resume | Sync | Daemon
+	// Stored are the causes whose progress is kept in the ledger. The others start
+	// afresh in each process.
+	Stored = Create | Update | Delete | Timer | Sync
 	// Called are the causes that the engine calls on watched objects.
 	Called = Retried | Event
 	// Admission are the causes that the API server calls.

@@ -72,6 +72,12 @@ func (r *Registry) Connect(reader Reader) (disconnect func(), ok bool) {
 	return func() { r.reader.Store(nil) }, r.reader.CompareAndSwap(nil, &reader)
 }
 
+// ErrRunning refuses a second run of one operator.
+var ErrRunning = errors.New("this Operator is running already: make a new one for each cluster")
+
+// IsRunning reports whether an operator is connected.
+func (r *Registry) IsRunning() bool { return r.reader.Load() != nil }
+
 // Read fetches one object through the running operator.
 func (r *Registry) Read(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (string, error) {
 	reader := r.reader.Load()

@@ -19,11 +19,12 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/call"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/solo"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -88,30 +89,31 @@ func Invoke[T any](ctx context.Context, newOperator func() *runtime.Operator, id
 	if err != nil {
 		return out, err
 	}
-	call := &registry.Call{Event: in.Event, Attempt: cmp.Or(in.Attempt, 1), Started: time.Now(), Log: logr.FromContextOrDiscard(ctx), Client: in.Client}
-	if call.Object, err = h.Codec.Decode(seen.JSON()); err != nil {
+	var old *object.Object
+	if in.Old != nil {
+		if old, err = parse(op, kind.GVK, in.Old); err != nil {
+			return out, err
+		}
+	}
+	planned := plan.KindOf(op.Name, kind)
+	start, err := plan.Rehearse(planned, h, plan.Start{Object: seen, Event: in.Event, Number: cmp.Or(in.Attempt, 1), Started: time.Now()}, old)
+	if err != nil {
 		return out, err
 	}
-	if in.Old != nil {
-		old, err := parse(op, kind.GVK, in.Old)
-		if err != nil {
-			return out, err
-		}
-		if call.Old, err = h.Codec.Decode(old.JSON()); err != nil {
-			return out, err
-		}
-		for _, change := range snapshot.SaltOf(op.Name, seen.UID).Diff(snapshot.Take(old, h.Fields), snapshot.Take(seen, h.Fields), h.Fields) {
-			call.Diff = append(call.Diff, registry.Change{Path: change.Path.String(), Old: change.Old, New: change.New})
-		}
-	}
-	if call.Client == nil {
-		if call.Client, err = client.New(solo.NoCluster(), client.Options{Scheme: family.Scheme}); err != nil {
+	setting := &call.Setting{Kind: planned.Kind, Log: logr.FromContextOrDiscard(ctx), Client: in.Client, Now: time.Now}
+	if setting.Client == nil {
+		if setting.Client, err = client.New(solo.NoCluster(), client.Options{Scheme: family.Scheme}); err != nil {
 			return out, err
 		}
 	}
-	session := solo.NewSession(h, seen, family)
-	out, err = outcomeOf[T](h, session, family, session.Run(ctx, call))
-	out.Finalized = call.Finalized
+	host := solo.NewHost(seen, family, setting.Now)
+	c := call.New(ctx, setting, host, start)
+	ended := c.Run()
+	out = Outcome[T]{
+		Result: c.LastResult(), Err: cmp.Or(ended.Err, host.Store(ended.Changes)), Delay: ended.Resync, Finalized: ended.Finalized,
+		Applied: family.Applied, Declared: family.Declared, Events: host.Events,
+	}
+	err = out.complete(h, host.Latest())
 	return out, err
 }
 
@@ -198,24 +200,23 @@ func allUnstructured(objects []metav1.Object, registered *registry.Registry, sch
 	return all, nil
 }
 
-func outcomeOf[T any](h *registry.Handler, session *solo.Session, family *solo.Family, callErr error) (Outcome[T], error) {
-	out := Outcome[T]{Result: session.Result, Err: callErr, Applied: family.Applied, Declared: family.Declared, Events: session.Events, Delay: session.Resync}
-	_, out.Permanent = errors.AsType[*registry.PermanentError](callErr)
-	if wait, ok := errors.AsType[*registry.WaitError](callErr); ok {
+// complete fills in what follows from the error and from the object after the call.
+func (out *Outcome[T]) complete(h *registry.Handler, after *object.Object) error {
+	_, out.Permanent = errors.AsType[*registry.PermanentError](out.Err)
+	if wait, ok := errors.AsType[*registry.WaitError](out.Err); ok {
 		out.Waits, out.Delay = true, wait.Delay
-	} else if delayed, ok := errors.AsType[*registry.DelayError](callErr); ok {
+	} else if delayed, ok := errors.AsType[*registry.DelayError](out.Err); ok {
 		out.Delay = delayed.Delay
 	}
-	text := jsondoc.Text(session.Doc)
-	if withConditions, err := registry.CodecFor[conditioned]().Decode(text); err == nil { // a kind may have conditions of another shape
+	if withConditions, err := registry.CodecFor[conditioned]().Decode(after.JSON()); err == nil { // a kind may have conditions of another shape
 		out.Conditions = withConditions.(*conditioned).Status.Conditions
 	}
-	decoded, err := h.Codec.Decode(text)
+	decoded, err := h.Codec.Decode(after.JSON())
 	if err != nil {
-		return out, fmt.Errorf("after the call, %w", err)
+		return fmt.Errorf("after the call, %w", err)
 	}
 	out.Object = decoded.(*T)
-	return out, nil
+	return nil
 }
 
 type conditioned struct {

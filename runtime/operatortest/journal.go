@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
@@ -175,7 +176,7 @@ func delayAfter(info engine.CallInfo, err error) (d time.Duration, again bool) {
 	if delayed, ok := errors.AsType[*registry.DelayError](err); ok {
 		return delayed.Delay, true
 	}
-	return engine.Delay(h.FirstDelay, h.MaxDelay, info.Attempt) * 5 / 4, err != nil // past any jitter
+	return plan.Delay(h.FirstDelay, h.MaxDelay, info.Attempt) * 5 / 4, err != nil // past any jitter
 }
 
 // takeDelay removes and returns the end of the first delay that is wanted.

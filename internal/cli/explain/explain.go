@@ -14,7 +14,6 @@ import (
 
 	"github.com/gopf-dev/gopf/finalizer"
 	"github.com/gopf-dev/gopf/internal/data/redact"
-	"github.com/gopf-dev/gopf/internal/engine/facts"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
@@ -108,7 +107,7 @@ func (e *explanation) makePlan() bool {
 		return false
 	}
 	var err error
-	if e.facts, err = facts.Gather(e.kind, e.operator, e.object, e.object); err != nil {
+	if e.facts, err = plan.KindOf(e.operator, e.kind).Gather(e.object, e.object); err != nil {
 		e.line("Problem", "no handler is called: %s", e.safe(err.Error()))
 		return false
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gopf-dev/gopf/finalizer"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
-	"github.com/gopf-dev/gopf/internal/engine/writer"
+	"github.com/gopf-dev/gopf/internal/engine/draft"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
@@ -84,8 +84,7 @@ func (k Kind) statusPatch(o *object.Object) (status jsondoc.Doc, removes []strin
 	if len(ledgers) > 1 {
 		status[names.StatusField] = jsondoc.Doc{string(k.Operator): nil}
 	}
-	draft := (&writer.Writer{Kind: k.Kind, Parser: k.parser(), Watched: k.Kind.WatchedPaths()}).Open(o, &writer.Memory{}, nil)
-	if conditions, changed := draft.WithoutOwnReady(); changed {
+	if conditions, changed := draft.Open(draft.KindOf(k.Operator, k.Kind), o, nil, &draft.Memory{}).WithoutOwnReady(); changed {
 		status["conditions"], removes = conditions, append(removes, "Ready condition")
 		if len(conditions) == 0 {
 			status["conditions"] = nil

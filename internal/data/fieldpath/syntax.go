@@ -68,7 +68,7 @@ func cutBare(text string, parent Path) (key, rest string, err error) {
 	case key == "":
 		return "", "", errors.New("a dot must stand between two keys: remove the stray dot")
 	case strings.Trim(key, "*") == "":
-		return "", "", wholeListError(parent)
+		return "", "", &ListError{parent}
 	case strings.ContainsFunc(key, needsQuotes):
 		return "", "", fmt.Errorf("the key %q has special characters: if they are meant, write %s", key, parent.Child(key))
 	}
@@ -91,7 +91,7 @@ func cutBracketed(text string, parent Path) (key, rest string, err error) {
 	case !closed:
 		return "", "", errors.New("a [ is never closed: add the ]")
 	case strings.Trim(inside, "0123456789-:,* ") == "", inside[0] == '?', strings.Contains(inside, "="):
-		return "", "", wholeListError(parent)
+		return "", "", &ListError{parent}
 	default:
 		return "", "", fmt.Errorf("a key in brackets needs quotes: write [%q]", inside)
 	}
@@ -121,10 +121,16 @@ func cutQuoted(text string, quote byte) (key, rest string, err error) {
 	return "", "", fmt.Errorf("a quoted key is never closed: add %c]", quote)
 }
 
-func wholeListError(parent Path) error {
+// ListError refuses a path that goes into a list, or has a wildcard.
+type ListError struct {
+	// List is the path up to there.
+	List Path
+}
+
+func (e *ListError) Error() string {
 	const problem = "list indexes and wildcards are not supported: name the whole list or map"
-	if len(parent) == 0 {
-		return errors.New(problem)
+	if len(e.List) == 0 {
+		return problem
 	}
-	return fmt.Errorf("%s, %s", problem, parent)
+	return problem + ", " + e.List.String()
 }

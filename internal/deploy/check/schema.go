@@ -11,7 +11,6 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
-	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -95,7 +94,7 @@ func misplacedLedger(name string, operator names.Operator, kind *registry.Kind, 
 	const outcome = ", so the ledger goes in an annotation and objects get no Ready condition"
 	const orGuest = "; or use handler.Guest if the status is another controller's"
 	switch {
-	case kind.Guest || !kind.Has(plan.Stored):
+	case kind.Guest || !kind.Has(registry.Stored):
 	case !resource.HasStatus:
 		return []Problem{{What: name + " has no status subresource" + outcome, Fix: "add \"subresources: {status: {}}\" to the CRD" + orGuest, Warning: true}}
 	case !crdschema.Keeps(served, fieldpath.Path{"status", names.StatusField, string(operator)}):

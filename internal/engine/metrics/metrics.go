@@ -17,14 +17,14 @@ type Kind struct {
 	Duration         prometheus.ObserverVec
 	Retrying, Failed *prometheus.GaugeVec
 	// Writes is by target and outcome.
-	Writes                            *prometheus.CounterVec
-	Objects, StuckDeleting, Unhandled prometheus.Gauge
+	Writes                                    *prometheus.CounterVec
+	Objects, StuckDeleting, Unhandled, Paused prometheus.Gauge
 }
 
 type vectors struct {
-	calls, writes                                       *prometheus.CounterVec
-	duration                                            *prometheus.HistogramVec
-	retrying, failed, objects, stuckDeleting, unhandled *prometheus.GaugeVec
+	calls, writes                                               *prometheus.CounterVec
+	duration                                                    *prometheus.HistogramVec
+	retrying, failed, objects, stuckDeleting, unhandled, paused *prometheus.GaugeVec
 }
 
 // controller-runtime's registry is global, so operators in one process share these.
@@ -46,8 +46,9 @@ var shared = sync.OnceValue(func() vectors {
 		objects:       gauge("gopf_objects", "Objects in the cache."),
 		stuckDeleting: gauge("gopf_objects_stuck_deleting", "Deleted objects that a failure keeps the finalizer on."),
 		unhandled:     gauge("gopf_objects_unhandled", "Objects that cannot be decoded, read or written to."),
+		paused:        gauge("gopf_objects_paused", "Objects on which no handler is called, because of the pause annotation."),
 	}
-	ctrlmetrics.Registry.MustRegister(v.calls, v.writes, v.duration, v.retrying, v.failed, v.objects, v.stuckDeleting, v.unhandled)
+	ctrlmetrics.Registry.MustRegister(v.calls, v.writes, v.duration, v.retrying, v.failed, v.objects, v.stuckDeleting, v.unhandled, v.paused)
 	return v
 })
 
@@ -58,5 +59,6 @@ func For(operator, kind string) Kind {
 		Calls: v.calls.MustCurryWith(labels), Writes: v.writes.MustCurryWith(labels), Duration: v.duration.MustCurryWith(labels),
 		Retrying: v.retrying.MustCurryWith(labels), Failed: v.failed.MustCurryWith(labels),
 		Objects: v.objects.With(labels), StuckDeleting: v.stuckDeleting.With(labels), Unhandled: v.unhandled.With(labels),
+		Paused: v.paused.With(labels),
 	}
 }

@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
-	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
@@ -34,6 +32,7 @@ type Attempt struct {
 	began  time.Time
 	nudge  string
 	record ledger.Record
+	run
 }
 
 // Begin starts an attempt at a due handler, and notes it in in.Ledger and
@@ -60,9 +59,9 @@ func Begin(in Input, h *registry.Handler) *Attempt {
 	switch h.Cause {
 	case registry.Daemon:
 		in.Memory.edit(h).Running = true
-	case registry.Sync:
+	case registry.Sync, registry.Timer:
 		slot := in.Memory.edit(h)
-		slot.poked, slot.resyncAt = false, time.Time{}
+		slot.poked, slot.againAt = false, time.Time{}
 	}
 	// Stored only if the call is slow. A crash then leaves the work owed.
 	if h.Cause == registry.Update && record.State != ledger.Waiting && record.State != ledger.Retrying {
@@ -136,29 +135,8 @@ func (a *Attempt) completedOn() snapshot.State {
 	return a.Left
 }
 
-// Key is the part of the idempotency key that tells one piece of work from the
-// handler's others.
-func (a *Attempt) Key(salt snapshot.Salt) string {
-	switch a.Handler.Cause {
-	case registry.Create, registry.Delete:
-		return ""
-	case registry.Update, registry.Sync:
-		return strconv.Itoa(a.record.Changes) + " " + salt.Fingerprint(a.Seen, a.Handler.Fields)
-	}
-	return strconv.FormatInt(int64(ledger.At(a.Started)), 10)
-}
-
-// Step returns the stored value of a step that has succeeded.
-func (a *Attempt) Step(id string) (json.RawMessage, bool) {
-	value, found := a.record.Steps[id]
-	return value, found
-}
-
-// StepBytes is the size of the values of all stored steps.
-func (a *Attempt) StepBytes() int { return len(jsondoc.Text(a.record.Steps)) }
-
-// FinishStep notes that a step has succeeded.
-func (a *Attempt) FinishStep(in Input, id string, value json.RawMessage) {
+// finishStep notes that a step has succeeded.
+func (a *Attempt) finishStep(in Input, id string, value json.RawMessage) {
 	steps := map[string]json.RawMessage{id: value}
 	maps.Copy(steps, a.record.Steps)
 	a.record.Steps, a.record.StepsOn = steps, a.stepsOn(in)
@@ -185,8 +163,8 @@ func (a *Attempt) noteCreateProgress(in Input) {
 		if h.Cause != registry.Update || len(h.Transitions) > 0 {
 			continue
 		}
-		if changes := in.Object.Salt.Diff(in.Ledger.Settled, a.Left, h.Fields); len(changes) > 0 {
-			record := in.record(h)
+		record := in.record(h)
+		if changes := in.Object.Salt.Diff(in.Ledger.Baseline(record), a.Left, h.Fields); len(changes) > 0 {
 			record.State, record.Paths = ledger.Owed, withPaths(record.Paths, changes)
 			in.put(h, record)
 		}

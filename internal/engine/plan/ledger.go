@@ -8,12 +8,8 @@ import (
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
-// Stored are the causes whose progress is kept in the ledger. The others start
-// afresh in each process.
-const Stored = registry.Create | registry.Update | registry.Delete | registry.Timer | registry.Sync
-
 func (in *Input) record(h *registry.Handler) ledger.Record {
-	if h.Cause&Stored != 0 {
+	if h.Cause&registry.Stored != 0 {
 		return in.Ledger.Record(h.ID)
 	}
 	if record := in.Memory.Slot(h).record; record != nil {
@@ -24,7 +20,7 @@ func (in *Input) record(h *registry.Handler) ledger.Record {
 
 func (in *Input) put(h *registry.Handler, record ledger.Record) {
 	record.Cause = h.Cause.String()
-	if h.Cause&Stored != 0 {
+	if h.Cause&registry.Stored != 0 {
 		in.Ledger.Put(record)
 	} else {
 		in.Memory.edit(h).record = &record
@@ -45,7 +41,7 @@ func (p *planner) needsLedger() bool {
 		return p.Object.HasFinalizer || p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Delete && h.NoFinalizer || h.WhileDeleting })
 	}
 	return p.Object.HasFinalizer && p.Kind.Unmatched != registry.Hold ||
-		p.anyMatch(func(h *registry.Handler) bool { return h.Cause&Stored != 0 && !h.NoFinalizer })
+		p.anyMatch(func(h *registry.Handler) bool { return h.Cause&registry.Stored != 0 && !h.NoFinalizer })
 }
 
 func (p *planner) wanted() bool {

@@ -37,8 +37,9 @@ type Slot struct {
 	record             *ledger.Record
 	lastStart, lastEnd time.Time
 	waitUntil          time.Time
-	resyncAt           time.Time
-	syncedOn           uint64
+	// againAt is when a sync handler asked to be called again, or a late timer is put off to.
+	againAt  time.Time
+	syncedOn uint64
 }
 
 var seed = maphash.MakeSeed()

@@ -33,22 +33,6 @@ type Outcome struct {
 	Finalized bool
 }
 
-// Limit applies the handler's MaxAttempts and RetryFor to an outcome.
-func (a *Attempt) Limit(outcome Outcome, now time.Time) Outcome {
-	h := a.Handler
-	if outcome.Verdict != Retries && outcome.Verdict != Waits {
-		return outcome
-	}
-	left := a.Started.Add(h.RetryFor).Sub(now)
-	switch {
-	case outcome.Verdict == Retries && h.MaxAttempts > 0 && a.Number >= h.MaxAttempts, h.RetryFor > 0 && left <= 0:
-		outcome.Verdict = GaveUp
-	case h.RetryFor > 0:
-		outcome.Delay = min(outcome.Delay, left)
-	}
-	return outcome
-}
-
 // Finish notes an attempt's outcome in in.Ledger and in.Memory. Calling it again
 // replaces the outcome, as when a result turns out to be unstorable.
 func (a *Attempt) Finish(in Input, outcome Outcome) {
@@ -71,7 +55,7 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 			in.endHold(h.Hold)
 		}
 		if h.Cause == registry.Sync && outcome.Delay > 0 {
-			in.Memory.edit(h).resyncAt = in.Now.Add(outcome.Delay)
+			in.Memory.edit(h).againAt = in.Now.Add(outcome.Delay)
 		}
 	case Waits:
 		record.State = ledger.Waiting
@@ -110,9 +94,9 @@ func (a *Attempt) succeed(in Input) ledger.Record {
 	return record
 }
 
-// Retract undoes a success that cannot be stored. before is the ledger as it was
+// retract undoes a success that cannot be stored. before is the ledger as it was
 // when the attempt ended, since the settled state may have moved on.
-func (a *Attempt) Retract(in Input, before *ledger.Ledger, message string) {
+func (a *Attempt) retract(in Input, before *ledger.Ledger, message string) {
 	if a.Handler.Cause == registry.Update {
 		a.record.Base = before.Baseline(a.record)
 	}
@@ -128,10 +112,10 @@ func (a *Attempt) Retract(in Input, before *ledger.Ledger, message string) {
 	a.Finish(in, Outcome{Verdict: GaveUp, Message: message})
 }
 
-// Carry keeps failed handlers where they are across a change of state that should
+// carry keeps failed handlers where they are across a change of state that should
 // not revive them: another failing handler's edit, or a new version of the kind.
 // Two that edit the object on each try would otherwise wake each other for ever.
-func Carry(in Input, from, to snapshot.State) {
+func carry(in Input, from, to snapshot.State) {
 	if in.Ledger == nil || from == to {
 		return
 	}
@@ -143,8 +127,8 @@ func Carry(in Input, from, to snapshot.State) {
 	}
 }
 
-// Owe makes a delete handler owed although its filters do not match.
-func Owe(in Input, h *registry.Handler) {
+// owe makes a delete handler owed although its filters do not match.
+func owe(in Input, h *registry.Handler) {
 	if record := in.record(h); record.State == ledger.Idle {
 		record.State = ledger.Owed
 		in.put(h, record)

@@ -1,36 +1,11 @@
-// Package plan decides what an object is owed. It does no I/O and reads no clock:
-// an object's facts, its ledger and the time go in, and what is due comes out.
-//
-// Watch events cannot drive handlers, because they are lost while the operator is
-// down and merged on a relist. So each handler is compared with its own record
-// instead, which gives the same answer however the object came to be as it is.
 package plan
 
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
-	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
-
-// Object is what the planner knows of an object.
-type Object struct {
-	UID        types.UID
-	Generation int64
-	State      snapshot.State
-	Salt       snapshot.Salt
-	// Matches says, for each of the kind's handlers, whether its filters pass.
-	Matches      []bool
-	Deleting     bool
-	HasFinalizer bool
-	// Copied is set if the object carries another object's ledger.
-	Copied bool
-	// Nudge is the value of the retry annotation.
-	Nudge string
-}
 
 // Input is everything that a plan follows from.
 type Input struct {
@@ -41,16 +16,6 @@ type Input struct {
 	Memory *Memory
 	Now    time.Time
 }
-
-// Finalizer is what should become of the operator's finalizer.
-type Finalizer int
-
-// The choices for Finalizer. Add must be done before any handler is called.
-const (
-	Leave Finalizer = iota
-	Add
-	Remove
-)
 
 // Phase is where a handler stands.
 type Phase string
@@ -78,7 +43,7 @@ type Standing struct {
 	Phase   Phase
 	// Why is the reason for Due, or what holds up Blocked.
 	Why string
-	// At is when Later ends, or when a Settled sync handler asked to be called again.
+	// At is when Later ends, when a Due timer was to run, or when a Settled sync handler asked to be called again.
 	At time.Time
 }
 
@@ -100,7 +65,7 @@ func Make(in Input) Plan {
 	p.openLedger()
 	ending := in.Object.Deleting || p.Ledger != nil && p.Ledger.Leaving
 	for i, h := range in.Kind.Handlers {
-		if ending == (h.Cause == registry.Delete) && h.Cause != registry.Event || h.WhileDeleting && in.Object.Deleting {
+		if in.Object.takesPart(h, ending) {
 			p.standings[i] = p.stand(i, h)
 		} else {
 			p.standings[i] = Standing{Handler: h, Record: p.record(h), Phase: Dormant}
@@ -112,7 +77,22 @@ func Make(in Input) Plan {
 	if !ending {
 		p.settle()
 	}
+	if in.Object.HasPeers {
+		p.markUncounted()
+	}
 	return plan
+}
+
+// takesPart reports whether a handler has a part in this stage of the object's life.
+// Event handlers never do: they follow events, not records.
+func (o *Object) takesPart(h *registry.Handler, ending bool) bool {
+	switch {
+	case o.Gone:
+		return h.Cause == registry.Delete && h.HoldFor == nil
+	case h.WhileDeleting && o.Deleting:
+		return true
+	}
+	return h.Cause != registry.Event && ending == (h.Cause == registry.Delete)
 }
 
 type planner struct {
@@ -171,21 +151,4 @@ func (p *planner) block() {
 			}
 		}
 	}
-}
-
-func (p *planner) finalizer(ending bool) Finalizer {
-	owed, registered := false, false
-	for _, s := range p.standings {
-		if s.Handler.HoldsFinalizer() {
-			registered = true
-			owed = owed || ending && s.Unfinished() || !ending && s.Record.State != ledger.Idle
-		}
-	}
-	switch {
-	case owed && !p.Object.HasFinalizer && !ending:
-		return Add
-	case !owed && p.Object.HasFinalizer && (ending || !registered || p.Ledger != nil):
-		return Remove
-	}
-	return Leave
 }

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -167,7 +168,10 @@ func (w *world) call(t *rapid.T, h *registry.Handler, verdict plan.Verdict, mean
 	t.Logf("call %s on %v: %s", h.ID, seen, verdict)
 	w.checkCall(t, attempt, past)
 	meanwhile()
-	outcome := attempt.Limit(plan.Outcome{Verdict: verdict, Delay: time.Minute}, w.now)
+	outcome := attempt.Judge(map[plan.Verdict]error{
+		plan.Retries: &registry.DelayError{Delay: time.Minute, Err: io.EOF}, plan.Waits: &registry.WaitError{Delay: time.Minute},
+		plan.GaveUp: &registry.PermanentError{Err: io.EOF},
+	}[verdict], w.now)
 	attempt.Finish(w.input(), outcome)
 
 	if past.gaveUp {

@@ -42,6 +42,8 @@ func (p *planner) stand(i int, h *registry.Handler) Standing {
 func (p *planner) resume(s *Standing, slot Slot) {
 	s.Phase = Due
 	switch {
+	case p.Object.Gone && s.Record.State != ledger.Failed:
+		s.Why = "it is the last chance"
 	case s.Record.State == ledger.Waiting:
 		s.At, s.Why = slot.waitUntil, "its wait is over"
 	case s.Record.Target != p.target(s.Handler, p.Object.State):
@@ -83,14 +85,17 @@ func (p *planner) begin(s *Standing, slot Slot) {
 			s.Why = "the object changed"
 		case slot.poked:
 			s.Why = "a child or related object changed"
-		case slot.resyncAt.After(p.Now):
-			s.At = slot.resyncAt
-		case !slot.resyncAt.IsZero():
+		case slot.againAt.After(p.Now):
+			s.At = slot.againAt
+		case !slot.againAt.IsZero():
 			s.Why = "it asked to be called again"
 		}
 	case registry.Timer:
 		s.Why = "its time has come"
-		if s.At = h.Schedule.Next(p.Memory.history(h, p.Object.UID)); s.At.After(p.Now) {
+		if s.At = h.Schedule.Next(p.Memory.history(h, p.Object.UID)); slot.againAt.After(s.At) {
+			s.At = slot.againAt
+		}
+		if s.At.After(p.Now) {
 			s.Phase, s.Why = Later, ""
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
@@ -25,7 +26,7 @@ func MoveVersion(in Input, inOldVersion snapshot.State) {
 		}
 	}
 	if !inOldVersion.IsZero() && !inOldVersion.Digested() {
-		Carry(in, inOldVersion, current)
+		carry(in, inOldVersion, current)
 	}
 	l.MapStates(func(s snapshot.State) snapshot.State {
 		if sameAsNow(s) {
@@ -50,4 +51,26 @@ func withLabelsOf(current, state snapshot.State) snapshot.State {
 	}
 	state.Essence = jsondoc.Text(essence)
 	return state
+}
+
+// moveVersion is finished once the ledger is in the version that this build handles.
+func (s *step) moveVersion() progress {
+	l := s.work.draft.Ledger
+	if l == nil || l.Version == s.kind.GVK.Version || s.gather() != nil {
+		return finished
+	}
+	if len(l.Records) == 0 && l.Settled.IsZero() {
+		l.Version = s.kind.GVK.Version
+		return finished
+	}
+	return s.read(Read{Version: l.Version})
+}
+
+// readInVersion takes the object in the ledger's version, or nil if that is no longer served.
+func (s *step) readInVersion(old *object.Object) {
+	var state snapshot.State
+	if old != nil {
+		state = snapshot.Take(old, s.kind.Watched)
+	}
+	MoveVersion(s.input(), state)
 }

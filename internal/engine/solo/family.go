@@ -195,3 +195,6 @@ func (f *Family) List(kind schema.GroupVersionKind, namespace string, selector l
 func (*Family) CleanUp(context.Context) error {
 	return errors.New("the clean-up of children needs a cluster")
 }
+
+// Settle is part of call.Family. What was declared is only kept.
+func (*Family) Settle(context.Context) error { return nil }

@@ -5,12 +5,15 @@ package turns
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // Claim asks for one of the Limit places that go by Name.
 type Claim struct {
 	Name  string
 	Limit int
+	// For, unless it is 0, is how long the place is kept, whenever the call ends.
+	For time.Duration
 }
 
 // Keeper hands out places to callers identified by K.
@@ -24,9 +27,9 @@ type Keeper[K comparable] struct {
 }
 
 type line[K comparable] struct {
-	limit, held int
-	waiting     []K
-	isWaiting   map[K]bool
+	limit, taken int
+	waiting      []K
+	isWaiting    map[K]bool
 }
 
 // New makes a Keeper. wake must not block, and a woken caller must call Done.
@@ -44,7 +47,7 @@ func (k *Keeper[K]) Take(caller K, claims []Claim) bool {
 			continue
 		}
 		itsTurn := slices.Contains(k.woken[caller], claim.Name)
-		if l.held < l.limit && (itsTurn || len(l.waiting) == 0) {
+		if l.taken < l.limit && (itsTurn || len(l.waiting) == 0) {
 			continue
 		}
 		switch {
@@ -61,17 +64,28 @@ func (k *Keeper[K]) Take(caller K, claims []Claim) bool {
 		if k.lines[claim.Name] == nil {
 			k.lines[claim.Name] = &line[K]{limit: claim.Limit, isWaiting: map[K]bool{}}
 		}
-		k.lines[claim.Name].held++
+		k.lines[claim.Name].taken++
+		if claim.For > 0 {
+			time.AfterFunc(claim.For, func() { k.release(claim.Name) })
+		}
 	}
 	k.passOn(caller)
 	return true
 }
 
-// Release gives a place back.
-func (k *Keeper[K]) Release(name string) {
+// Return gives back the places that do not come free by time.
+func (k *Keeper[K]) Return(claims []Claim) {
+	for _, claim := range claims {
+		if claim.For == 0 {
+			k.release(claim.Name)
+		}
+	}
+}
+
+func (k *Keeper[K]) release(name string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.lines[name].held--
+	k.lines[name].taken--
 	k.wakeNext(name)
 }
 
@@ -92,14 +106,14 @@ func (k *Keeper[K]) passOn(caller K) {
 
 func (k *Keeper[K]) wakeNext(name string) {
 	switch l := k.lines[name]; {
-	case l == nil || l.held >= l.limit:
+	case l == nil || l.taken >= l.limit:
 	case len(l.waiting) > 0:
 		next := l.waiting[0]
 		l.waiting = l.waiting[1:]
 		delete(l.isWaiting, next)
 		k.woken[next] = append(k.woken[next], name)
 		k.wake(next)
-	case l.held == 0:
+	case l.taken == 0:
 		delete(k.lines, name)
 	}
 }

@@ -59,6 +59,9 @@ func New(options Options) *Lease {
 // Problem says why this replica could not lead, or is nil.
 func (l *Lease) Problem() error { return l.lock.problem() }
 
+// IsHeld reports whether the Lease is certainly ours at this moment.
+func (l *Lease) IsHeld() bool { return l.lock.isHeld() }
+
 // Lead waits for the Lease, calls work, and renews the Lease until work returns,
 // even once ctx has ended. held ends before any other replica can take over.
 //

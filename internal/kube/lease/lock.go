@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -29,6 +30,8 @@ type lock struct {
 	options Options
 	log     logr.Logger
 	lose    context.CancelCauseFunc
+	// deadline is when the Lease stops being certainly ours, or nil.
+	deadline atomic.Pointer[time.Time]
 	// watchdog is nil until the Lease is first held.
 	watchdog *time.Timer
 	// claimed is set once a write has been sent, whose reply may have been lost.
@@ -43,8 +46,9 @@ type lock struct {
 // renewDeadline leaves a third of the duration for handlers to heed their contexts.
 func (l *lock) renewDeadline() time.Duration { return l.options.Duration * 2 / 3 }
 
+// bound leaves time for another try after a request that hangs.
 func (l *lock) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, min(l.renewDeadline(), maxRequestTime))
+	return context.WithTimeout(ctx, min(l.renewDeadline()/2, maxRequestTime))
 }
 
 func (l *lock) Get(ctx context.Context) (*record, []byte, error) {
@@ -91,10 +95,22 @@ func (l *lock) write(ctx context.Context, verb string, send func(context.Context
 	}
 	l.note(ctx, &l.writeProblem, verb, err)
 	if err == nil {
+		l.deadline.Store(&deadline)
 		l.stopWatchdog()
 		l.watchdog = time.AfterFunc(time.Until(deadline), l.expire)
 	}
 	return err
+}
+
+// isHeld asks both clocks, since the monotonic one stands still while a machine sleeps.
+// It does not wait for the watchdog, which in a process that was frozen fires no sooner than anything else.
+func (l *lock) isHeld() bool {
+	deadline, now := l.deadline.Load(), time.Now()
+	if deadline != nil && (!now.Before(*deadline) || !now.Round(0).Before(*deadline)) {
+		l.expire()
+		return false
+	}
+	return deadline != nil
 }
 
 func (l *lock) stopWatchdog() {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,12 +23,24 @@ import (
 // connection sooner, but not one behind a proxy or over HTTP/1.
 const silenceLimit = 90 * time.Second
 
+const (
+	// listingSilence is how long a streamed listing may pause before the server is taken not to stream them.
+	listingSilence = 10 * time.Second
+	// quietResume is how long a resumed watch may say nothing before the server's version is checked.
+	quietResume = 3 * time.Second
+)
+
 // events decodes a watch's body.
 type events struct {
 	body    io.ReadCloser
 	lines   *bufio.Reader
+	feed    *feed
 	options *Options
+	// doubt, if set, runs unless an event comes first.
+	doubt *time.Timer
+	// silence sets silent, and ends the stream.
 	silence *time.Timer
+	silent  *atomic.Bool
 	cancel  context.CancelFunc
 	// listing is set until a streamed listing ends, and listed counts its objects.
 	listing bool
@@ -36,20 +49,30 @@ type events struct {
 
 func openEvents(ctx context.Context, s *stream, options metav1.ListOptions) (*events, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	silence := time.AfterFunc(silenceLimit, cancel)
+	silent := &atomic.Bool{}
+	silence := time.AfterFunc(silenceLimit, func() { silent.Store(true); cancel() })
 	body, err := s.resource.Watch(ctx, s.namespace, options)
 	if err != nil {
 		silence.Stop()
 		cancel()
 		return nil, err
 	}
-	return &events{body: body, lines: bufio.NewReaderSize(body, 32<<10), options: &s.feed.watcher.options, silence: silence, cancel: cancel, listing: s.streaming}, nil
+	return &events{body: body, lines: bufio.NewReaderSize(body, 32<<10), feed: s.feed, options: &s.feed.watcher.options, silence: silence, silent: silent, cancel: cancel, listing: s.streaming}, nil
 }
 
 func (e *events) Decode() (watch.EventType, runtime.Object, error) {
-	e.silence.Reset(silenceLimit)
+	limit := silenceLimit
+	if e.listing {
+		limit = listingSilence
+	}
+	e.silence.Reset(limit)
 	line, err := e.nextLine()
-	e.silence.Stop()
+	if e.silence.Stop(); e.silent.Load() && e.listing {
+		e.stopStreaming()
+	}
+	if e.doubt != nil {
+		e.doubt.Stop()
+	}
 	if err != nil {
 		return "", nil, io.EOF // however the stream broke, resuming it is the answer
 	}
@@ -66,11 +89,25 @@ func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 	if err != nil {
 		return "", nil, fmt.Errorf("read a watch event: %w", err)
 	}
-	if e.listing = e.listing && eventType != watch.Bookmark; e.listing {
+	switch {
+	case !e.listing:
+	case eventType == watch.Added:
 		o = e.options.shrunk(o, e.listed)
 		e.listed++
+	case o.Annotation(metav1.InitialEventsAnnotationKey) != "":
+		e.listing = false
+	case eventType != watch.Bookmark: // changes come only after a listing's end
+		e.stopStreaming()
+		return "", nil, io.EOF
 	}
 	return eventType, &item{o}, nil
+}
+
+// stopStreaming deals with a server that ignores sendInitialEvents, and so never ends the listing.
+func (e *events) stopStreaming() {
+	if !e.feed.pagesOnly.Swap(true) {
+		e.options.Log.Info("The API server did not finish a streamed listing; listing in pages from now on")
+	}
 }
 
 // nextLine returns a line that is good until the next call.

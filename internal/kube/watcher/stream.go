@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,16 +22,24 @@ import (
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
-const pageSize = 250
+const (
+	maxPageSize = 250
+	// slowPage is well within the minute after which the server cuts a reply off.
+	slowPage = 20 * time.Second
+)
 
 // stream is both ends of one reflector: its source and its store.
 type stream struct {
-	ctx       context.Context
+	ctx context.Context
+	// end makes the feed start over.
+	end       context.CancelFunc
 	feed      *feed
 	resource  *kube.Resource
 	namespace string
 	began     time.Time
-	listed    bool
+	listed    atomic.Bool
+	// watches counts those opened since the listing.
+	watches int
 	// streaming is set while the listing comes over the watch itself.
 	streaming bool
 }
@@ -70,9 +80,9 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 	// One page is parsed while the next is fetched.
 	var parsing errgroup.Group
 	page, spare := &bytes.Buffer{}, &bytes.Buffer{}
-	for next := (metav1.ListOptions{LabelSelector: options.Selector, Limit: pageSize}); ; page, spare = spare, page {
+	for next := (metav1.ListOptions{LabelSelector: options.Selector}); ; page, spare = spare, page {
 		var position metav1.ListMeta
-		err := s.resource.ListInto(ctx, s.namespace, next, page)
+		err := s.fetchPage(ctx, next, page)
 		if err == nil {
 			err = json.Unmarshal(object.Member(page.Bytes(), "metadata"), &position)
 		}
@@ -88,6 +98,22 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 	}
 }
 
+// fetchPage asks for fewer objects at a time if a page is slow, or is cut off.
+func (s *stream) fetchPage(ctx context.Context, options metav1.ListOptions, page *bytes.Buffer) error {
+	for {
+		began := time.Now()
+		options.Limit = s.feed.pageSize
+		err := s.resource.ListInto(ctx, s.namespace, options, page)
+		if page.Len() == 0 || options.Limit == 1 || time.Since(began) < slowPage {
+			return err
+		}
+		arrived := int64(bytes.Count(page.Bytes(), []byte(`"resourceVersion":`)))
+		if s.feed.pageSize = max(min(arrived, options.Limit)/4, 1); err == nil {
+			return nil
+		}
+	}
+}
+
 func (options *Options) shrunk(o *object.Object, position int) *object.Object {
 	if options.Shrink == nil || position < object.PackFrom {
 		return o
@@ -98,30 +124,53 @@ func (options *Options) shrunk(o *object.Object, position int) *object.Object {
 func (s *stream) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.LabelSelector = s.feed.watcher.options.Selector
 	s.streaming = options.SendInitialEvents != nil
+	if s.streaming && s.feed.pagesOnly.Load() {
+		return nil, errors.New("the server streams no listings") // the reflector then lists
+	}
+	listed := s.listed.Load()
 	events, err := openEvents(ctx, s, options)
 	if err != nil {
 		// A server that cannot stream listings is no problem: the reflector then lists.
-		if s.listed || !kube.IsRefusal(err) && !apierrors.IsInternalError(err) && !kube.LacksPermission(err) {
+		if listed || !kube.IsRefusal(err) && !apierrors.IsInternalError(err) && !kube.LacksPermission(err) {
 			s.feed.fail(ctx, err)
+		}
+		// A server that was away may come back with another history, which only a listing shows.
+		if listed && !apierrors.IsTooManyRequests(err) {
+			s.end()
 		}
 		return nil, &watchError{s.resource.Kind.Kind, err}
 	}
-	if s.listed {
+	if listed {
 		s.feed.recover()
+	}
+	if s.watches++; listed && s.watches > 1 {
+		events.doubt = time.AfterFunc(quietResume, func() { s.checkHistory(ctx, options.ResourceVersion) })
 	}
 	return watch.NewStreamWatcherWithLogger(s.feed.watcher.options.Log.V(2), events, apierrors.NewClientErrorReporter(500, "GET", "ClientWatchDecoding")), nil
 }
 
-func (s *stream) Replace(items []any, _ string) error {
+// checkHistory starts over if the server is behind the version that a watch has
+// resumed from. It accepts such a watch, and then says nothing.
+func (s *stream) checkHistory(ctx context.Context, resumed string) {
+	if present, err := s.resource.Version(ctx, s.namespace); err == nil && object.Precedes(present, resumed) {
+		s.end()
+	}
+}
+
+func (s *stream) Replace(items []any, version string) error {
 	options := s.feed.watcher.options
 	listing := Listing{Namespace: s.namespace, Began: s.began, Objects: make([]*object.Object, 0, len(items))}
+	listing.First, listing.Rewound = !s.feed.synced.Load(), object.Precedes(version, s.feed.reached)
 	for _, listed := range items {
 		if o := listed.(*item).Object; options.Scope.Contains(o.Namespace) {
 			listing.Objects = append(listing.Objects, o)
 		}
 	}
 	options.Sink.Replace(s.ctx, listing)
-	s.listed = true
+	s.listed.Store(true)
+	if s.watches = 0; s.streaming {
+		s.watches = 1
+	}
 	s.feed.listed()
 	if s.streaming {
 		s.feed.recover()

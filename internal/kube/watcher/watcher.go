@@ -4,9 +4,11 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +38,10 @@ type Listing struct {
 	Objects   []*object.Object
 	// Began is a time such that the listing reflects every write finished before it.
 	Began time.Time
+	// First is set if there has been no listing of the namespace before.
+	First bool
+	// Rewound is set if the server's history has gone back since, as after a restore.
+	Rewound bool
 }
 
 // Covers reports whether the listing would hold the objects of a namespace.
@@ -55,7 +61,7 @@ type Options struct {
 	// Listed, if set, is called after each listing that leaves the watcher Synced.
 	Listed func()
 	// Progressed, if set, is called after a namespace's first listing or first failure,
-	// if that leaves the watcher Tried.
+	// and when the kind is first found not to be served, if that leaves the watcher Tried.
 	Progressed func()
 }
 
@@ -63,6 +69,7 @@ type Options struct {
 type Watcher struct {
 	options  Options
 	resource atomic.Pointer[kube.Resource]
+	unserved atomic.Bool
 	feeds    []*feed
 }
 
@@ -74,7 +81,7 @@ func New(options Options) *Watcher {
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		f := &feed{watcher: w, scopeName: namespace}
+		f := &feed{watcher: w, scopeName: namespace, pageSize: maxPageSize}
 		f.problem.Store(new(fmt.Errorf("%s has not been listed yet", options.Parser.Kind.Kind)))
 		w.feeds = append(w.feeds, f)
 	}
@@ -113,6 +120,23 @@ func (w *Watcher) Tried() bool {
 	return true
 }
 
+// IsUnserved reports whether the server has said that it has no such kind.
+func (w *Watcher) IsUnserved() bool { return w.unserved.Load() }
+
+// IsCutOff reports whether a watch that was working has failed, and is not back yet.
+func (w *Watcher) IsCutOff() bool {
+	return slices.ContainsFunc(w.feeds, func(f *feed) bool { return f.synced.Load() && f.reported.Load() })
+}
+
+// Relist starts the watches over, with a new listing.
+func (w *Watcher) Relist() {
+	for _, f := range w.feeds {
+		if s := f.stream.Load(); s != nil && s.listed.Load() {
+			s.end()
+		}
+	}
+}
+
 // Problem says why the sink may be out of date, or is nil.
 func (w *Watcher) Problem() error {
 	var problems []error
@@ -142,6 +166,14 @@ type feed struct {
 	problem   atomic.Pointer[error]
 	reported  atomic.Bool
 	reflector atomic.Pointer[cache.Reflector]
+	stream    atomic.Pointer[stream]
+	// pagesOnly is set once the server has been seen to ignore the request for a streamed listing.
+	pagesOnly atomic.Bool
+
+	// reached is the last resource version that an earlier stream came to.
+	reached string
+	// pageSize is lowered for large objects on a slow link.
+	pageSize int64
 }
 
 // Short, so that work starts soon after a CRD or permission appears.
@@ -171,11 +203,16 @@ func (f *feed) listAndWatch(ctx context.Context) error {
 	resource, err := options.Cluster.Discover(ctx, options.Parser.Kind)
 	if _, notServed := errors.AsType[*kube.NotServedError](err); notServed || err == nil {
 		f.watcher.resource.Store(resource)
+		if !f.watcher.unserved.Swap(notServed) && notServed && f.tried.Load() {
+			f.progress()
+		}
 	}
 	if err != nil {
 		return err
 	}
-	s := &stream{ctx: ctx, feed: f, resource: resource, began: time.Now()}
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	s := &stream{ctx: ctx, end: end, feed: f, resource: resource, began: time.Now()}
 	if resource.Namespaced {
 		s.namespace = f.scopeName
 	} else if f != f.watcher.feeds[0] {
@@ -189,7 +226,12 @@ func (f *feed) listAndWatch(ctx context.Context) error {
 		Name: options.Parser.Kind.Kind, Backoff: reconnectBackoff(), Clock: abortableClock{ctx: ctx},
 	})
 	f.reflector.Store(reflector)
-	return reflector.ListAndWatchWithContext(logr.NewContext(ctx, options.Log.V(2)))
+	f.stream.Store(s)
+	err = reflector.ListAndWatchWithContext(logr.NewContext(ctx, options.Log.V(2)))
+	if f.reached = cmp.Or(reflector.LastSyncResourceVersion(), f.reached); ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 func (f *feed) progress() {

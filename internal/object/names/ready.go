@@ -1,5 +1,7 @@
 package names
 
+import "slices"
+
 // The reasons of the Ready condition, from best to worst.
 const (
 	ReasonSucceeded   = "Succeeded"
@@ -14,3 +16,8 @@ const ReadyType = "Ready"
 
 // Reasons lists the reasons of the Ready condition, from best to worst.
 var Reasons = []string{ReasonSucceeded, ReasonProgressing, ReasonWaiting, ReasonRetrying, ReasonFailed}
+
+// Worse reports whether one reason of the Ready condition is worse than another.
+func Worse(reason, than string) bool {
+	return slices.Index(Reasons, reason) > slices.Index(Reasons, than)
+}

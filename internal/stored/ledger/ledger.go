@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
@@ -70,6 +71,8 @@ type Record struct {
 	Started  Moment `json:"started,omitempty"`
 	Next     Moment `json:"next,omitempty"`
 	Message  string `json:"message,omitempty"`
+	// Uncounted tells other operators that this retry, wait or failure is no part of Ready.
+	Uncounted bool `json:"uncounted,omitempty"`
 	// Target identifies the state that the last attempt failed on.
 	Target string `json:"target,omitempty"`
 
@@ -77,6 +80,27 @@ type Record struct {
 	Steps map[string]json.RawMessage `json:"steps,omitempty"`
 	// StepsOn identifies the state that the steps ran on, where that matters.
 	StepsOn string `json:"stepsOn,omitempty"`
+}
+
+// Trouble is the reason that Ready gives for a retry, wait or failure, and "" for any other state.
+func (r Record) Trouble() string {
+	switch r.State {
+	case Waiting:
+		return names.ReasonWaiting
+	case Retrying:
+		return names.ReasonRetrying
+	case Failed:
+		return names.ReasonFailed
+	}
+	return ""
+}
+
+// ReadyReason is the record's Trouble if its operator's Ready counts it, and otherwise "".
+func (r Record) ReadyReason() string {
+	if r.Uncounted || r.Cause == "timer" {
+		return ""
+	}
+	return r.Trouble()
 }
 
 // Moment is a time in Unix milliseconds. Zero is no time.

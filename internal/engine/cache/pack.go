@@ -1,0 +1,40 @@
+package cache
+
+import "github.com/gopf-dev/gopf/internal/object"
+
+// packBatch is how many objects are packed at once, so that few workers need the stack for it.
+const packBatch = 64
+
+// packSoon adds an object to the next batch.
+func (c *Cache[S]) packSoon(e *Entry[S]) {
+	if len(c.entries) < object.PackFrom || e.object.IsPacked() {
+		return
+	}
+	if c.unpacked = append(c.unpacked, e.Key); len(c.unpacked) < packBatch {
+		return
+	}
+	for _, key := range c.unpacked {
+		if e := c.entries[key]; e != nil && e.bell == nil {
+			packed := c.packer.Pack(e.object)
+			if e.visited == e.object {
+				e.visited = packed
+			}
+			e.object = packed
+		}
+	}
+	c.unpacked = c.unpacked[:0]
+}
+
+// Shrink keeps a long listing small while it arrives, and a second one from doubling the cache.
+func (c *Cache[S]) Shrink(o *object.Object) *object.Object {
+	var cached *object.Object
+	c.mu.Lock()
+	if e := c.entries[o.Key()]; e != nil {
+		cached = e.object
+	}
+	c.mu.Unlock()
+	if cached != nil && cached.Same(o) {
+		return cached
+	}
+	return c.packer.Pack(o)
+}

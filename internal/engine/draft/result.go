@@ -1,0 +1,153 @@
+package draft
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object/names"
+	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/status"
+)
+
+// maxResult is the most JSON that one result may be.
+const maxResult = 256 << 10
+
+// Result is a handler's result, cut loose from the handler's memory.
+type Result struct{ value any }
+
+// NewResult checks and copies a result.
+func NewResult(h *registry.Handler, result any) (r Result, err error) {
+	defer registry.Recover("MarshalJSON", &err)
+	text, err := jsondoc.Encode(result)
+	switch {
+	case err != nil:
+		return r, fmt.Errorf("it is not JSON: %w", err)
+	case len(text) > maxResult:
+		return r, fmt.Errorf("it is %d bytes, over the limit of %d: keep large data in a ConfigMap", len(text), maxResult)
+	}
+	r.value = jsondoc.ParseValue(text)
+	if _, isObject := r.value.(jsondoc.Doc); !isObject && !r.IsNil() && len(h.ResultPath) == 0 {
+		return Result{}, errors.New("only a map or a struct can go at the root of status: return one, or change ResultAt")
+	}
+	return r, nil
+}
+
+// IsNil reports whether the result changes nothing.
+func (r Result) IsNil() bool { return r.value == nil }
+
+// SetIn puts the result in a status.
+func (r Result) SetIn(fields status.Fields, h *registry.Handler) error {
+	defer delete(fields, names.StatusField) // a result at the root must not reach any ledger
+	return fields.SetResult(r.value, h.ResultPath...)
+}
+
+// SetResult puts a result where its handler's results go.
+func (d *Draft) SetResult(h *registry.Handler, result Result) error {
+	if result.value == nil {
+		return nil
+	}
+	if kube.IsBuiltIn(d.kind.GVK.Group) && !h.ResultPlaced {
+		d.notePruned(fieldpath.Path{"status", h.ID})
+		return nil
+	}
+	replaces := "result"
+	if fields, _ := result.value.(jsondoc.Doc); len(h.ResultPath) == 0 { // each key is a result of its own
+		replaces += jsondoc.Text(slices.Sorted(maps.Keys(fields)))
+	}
+	return d.change(change{author: h.ID, replaces: replaces, apply: func(fields status.Fields) error { return result.SetIn(fields, h) }})
+}
+
+// dropAltered leaves out of a patch what the server is known to store differently
+// from how it is sent, which would otherwise be sent again and again.
+func (d *Draft) dropAltered(patch, stored, wanted jsondoc.Doc) {
+	if d.memory.rare == nil {
+		return
+	}
+	for key, known := range d.memory.rare.altered {
+		if _, patched := patch[key]; patched && known == d.alteration(wanted[key], stored[key]) {
+			delete(patch, key)
+		}
+	}
+}
+
+func (d *Draft) alteration(sent, kept any) [2]string {
+	return [2]string{d.salt.Hash(jsondoc.Text(sent)), d.salt.Hash(jsondoc.Text(kept))}
+}
+
+func (d *Draft) noteAltered(patch, wanted jsondoc.Doc) {
+	if len(patch) == 0 {
+		return
+	}
+	kept := d.storedStatus()
+	for key := range patch {
+		if jsondoc.Equal(wanted[key], kept[key]) {
+			continue
+		}
+		rare := d.memory.edit()
+		if rare.altered == nil {
+			rare.altered = map[string][2]string{}
+		}
+		rare.altered[key] = d.alteration(wanted[key], kept[key])
+		if path := missing(fieldpath.Path{"status", key}, wanted[key], kept[key]); path != nil {
+			d.notePruned(path)
+		}
+	}
+}
+
+// missing returns the first path that was sent and not kept, or nil.
+func missing(path fieldpath.Path, sent, kept any) fieldpath.Path {
+	switch sent := sent.(type) {
+	case nil:
+	case jsondoc.Doc:
+		fields, isObject := kept.(jsondoc.Doc)
+		if !isObject {
+			return path
+		}
+		for _, key := range slices.Sorted(maps.Keys(sent)) {
+			if found := missing(path.Child(key), sent[key], fields[key]); found != nil {
+				return found
+			}
+		}
+	case []any:
+		items, _ := kept.([]any)
+		for i, item := range sent {
+			if i >= len(items) {
+				return path
+			}
+			if found := missing(path, item, items[i]); found != nil {
+				return found
+			}
+		}
+	default:
+		if kept == nil {
+			return path
+		}
+	}
+	return nil
+}
+
+// Pruned says that the server drops a part of the status.
+type Pruned struct {
+	// Key is the top-level one. Deeper keys may be data, and so without number.
+	Key     string
+	Message string
+}
+
+// TakePruned returns what has been found pruned since the last call.
+func (d *Draft) TakePruned() (pruned []Pruned) {
+	pruned, d.pruned = d.pruned, nil
+	return pruned
+}
+
+func (d *Draft) notePruned(path fieldpath.Path) {
+	fix := "declare it in the CRD's schema, or set x-kubernetes-preserve-unknown-fields: true on status"
+	if kube.IsBuiltIn(d.kind.GVK.Group) {
+		fix = "a built-in kind has no room for results, so return nil, and use Edit to keep the value in an annotation"
+	}
+	d.pruned = append(d.pruned, Pruned{path[1], fmt.Sprintf("the API server drops %s from %s objects: %s", path, d.kind.GVK.Kind, fix)})
+}
