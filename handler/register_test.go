@@ -64,3 +64,15 @@ func TestDiffHas(t *testing.T) {
 		}
 	}
 }
+
+func TestDiffHasTakesAPathIntoAListForTheList(t *testing.T) {
+	diff := handler.Diff{{Path: "spec.users"}, {Path: `metadata.labels["a.b"]`}}
+	for path, want := range map[string]bool{
+		"": true, "spec": true, "spec.users": true, "spec.users[0]": true, "spec.users[*].name": true, `spec.users[?(@.name=="ann")]`: true,
+		`metadata.labels["a.b"]`: true, "metadata.labels.a": false, "spec.groups[0]": false, "spec.user": false,
+	} {
+		if got := diff.Has(path); got != want {
+			t.Errorf("Has(%q) is %v", path, got)
+		}
+	}
+}

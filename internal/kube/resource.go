@@ -138,7 +138,7 @@ func (r *Resource) explain(err error, verb, subresource, namespace string) error
 }
 
 // byAuthorizer is how the authorizer's refusal begins. Admission's may quote such a text, but not begin with it.
-var byAuthorizer = regexp.MustCompile(`^(\S+ ("[^"]*" )?is )?forbidden: User ".*" cannot \S+ (resource|path) "`)
+var byAuthorizer = regexp.MustCompile(`^((\S+ ("[^"]*" )?is )?forbidden: )?User .+ cannot \S+ (resource|path) `)
 
 // LacksPermission tells a refusal by the authorizer from one by admission, which
 // has the same status code.

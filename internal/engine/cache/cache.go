@@ -210,6 +210,14 @@ func (c *Cache[S]) wake(e *Entry[S], priority Priority) {
 	}
 }
 
+// replan is wake for when there is no news of the object itself. An idle one is planned afresh anyway.
+func (c *Cache[S]) replan(e *Entry[S], priority Priority) {
+	if e.busy {
+		e.unread = plan.Post(e.unread, plan.Woken{})
+	}
+	c.wake(e, priority)
+}
+
 // Activate starts the work on a cache that may have filled on standby.
 func (c *Cache[S]) Activate() {
 	c.mu.Lock()
@@ -279,7 +287,7 @@ func (c *Cache[S]) wakeWhere(priority Priority, chosen func(*Entry[S]) bool) {
 	for _, e := range c.entries {
 		for ; e != nil; e = e.previous {
 			if chosen(e) {
-				c.wake(e, priority)
+				c.replan(e, priority)
 			}
 		}
 	}

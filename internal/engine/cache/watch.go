@@ -121,7 +121,7 @@ func (c *Cache[S]) takeListed(o *object.Object, listing watcher.Listing, first b
 		return
 	}
 	e.origin |= listed
-	c.wake(e, c.backlogPriority(e))
+	c.replan(e, c.backlogPriority(e))
 }
 
 // showsRewinding reports whether a listing has what the server had already left behind.

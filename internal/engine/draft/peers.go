@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -51,17 +50,19 @@ func (all peers) combine(self names.Operator, ready metav1.Condition) metav1.Con
 }
 
 // yield reports whether a Ready condition that a peer wrote should give way to wanted:
-// it hides a trouble, or tells of one that we no longer have.
+// it hides a trouble or whose it is, or tells of one that we no longer have.
 func (all peers) yield(self names.Operator, current, wanted metav1.Condition) bool {
 	wroteIt := func(p peer) bool { return p.ledger != nil && p.ledger.Ready == readyDigest(current) }
-	return slices.ContainsFunc(all, wroteIt) && (isTrouble(wanted) && !isTrouble(current) || speaksOf(self, current) && wanted.Message != current.Message)
+	signed := strings.HasSuffix(current.Message, advice)
+	return slices.ContainsFunc(all, wroteIt) && (isTrouble(wanted) && !signed || speaksOf(self, current) && wanted.Message != current.Message)
 }
 
 func isTrouble(c metav1.Condition) bool { return names.Worse(c.Reason, names.ReasonProgressing) }
 
-func signature(operator names.Operator) string {
-	return fmt.Sprintf(" (operator %s; if it is gone, run its release command)", operator)
-}
+const advice = "; if it is gone, run its release command)"
+
+// signature ends the message of a trouble on an object that several operators handle.
+func signature(operator names.Operator) string { return " (operator " + string(operator) + advice }
 
 func speaksOf(operator names.Operator, c metav1.Condition) bool {
 	return strings.HasSuffix(c.Message, signature(operator))

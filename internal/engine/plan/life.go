@@ -222,6 +222,8 @@ func (Doubted) tell(s *step) {
 	s.retryNow()
 }
 
+func (Woken) tell(s *step) { s.retryNow() }
+
 func (n Poked) tell(s *step) {
 	s.memory.Poke(n.Handler)
 	s.reconsider()

@@ -28,6 +28,9 @@ type Seen struct {
 // Doubted says that the cache cannot tell whether the object still exists.
 type Doubted struct{}
 
+// Woken says that something beyond the object may have changed: the clock, a cache or the server.
+type Woken struct{}
+
 // Event is a watch event, for event handlers.
 type Event struct {
 	Type   watch.EventType
@@ -111,7 +114,7 @@ const maxEvents = 100
 // however long the worker takes to come.
 func Post(unread []News, news News) []News {
 	switch news := news.(type) {
-	case Doubted, Poked:
+	case Doubted, Woken, Poked:
 		if slices.ContainsFunc(unread, func(other News) bool { return other == news }) {
 			return unread
 		}
