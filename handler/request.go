@@ -69,18 +69,14 @@ type Change struct {
 type Diff []Change
 
 // Has reports whether anything changed at, above or below path. Lists are compared
-// whole, so "spec.users[0]" asks about all of spec.users. It panics on a text that is
-// not a path, which fails the handler.
+// whole, so "spec.users[0]" asks about all of spec.users. Nothing changes at a text that
+// is not a path.
 func (d Diff) Has(path string) bool {
 	changes := make([]registry.Change, len(d))
 	for i, change := range d {
 		changes[i] = registry.Change(change)
 	}
-	has, err := registry.Touches(changes, path)
-	if err != nil {
-		panic(fmt.Errorf("handler.Diff.Has: %w", err))
-	}
-	return has
+	return registry.Touches(changes, path)
 }
 
 // Apply creates or updates child by server-side apply, in this object's namespace

@@ -45,7 +45,7 @@ type Change struct {
 
 // Touches reports whether any change is at, above or below a path. The empty path is
 // the whole object. Lists are compared whole, so a path into one stands for the list.
-func Touches(changes []Change, text string) (bool, error) {
+func Touches(changes []Change, text string) bool {
 	var path fieldpath.Path
 	if text != "" {
 		var err error
@@ -53,13 +53,13 @@ func Touches(changes []Change, text string) (bool, error) {
 		if intoList, ok := errors.AsType[*fieldpath.ListError](err); ok {
 			path = intoList.List
 		} else if err != nil {
-			return false, err
+			return false
 		}
 	}
 	return slices.ContainsFunc(changes, func(change Change) bool {
 		changed, err := fieldpath.Parse(change.Path)
 		return change.Path == "" || err == nil && changed.Overlaps(path)
-	}), nil
+	})
 }
 
 // Session is what a running handler can ask of the engine.

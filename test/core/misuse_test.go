@@ -25,7 +25,6 @@ func TestAMisuseFailsTheHandlerByName(t *testing.T) {
 		want string
 	}{
 		"resync": {func(_ context.Context, r *bed.Request) { r.ResyncAfter(time.Minute) }, "ResyncAfter is for sync handlers"},
-		"path":   {func(_ context.Context, r *bed.Request) { r.Diff.Has("spec..size") }, "spec..size"},
 		"nested": {func(_ context.Context, r *bed.Request) { r.Edit(func(*bed.Widget) { r.Edit(func(*bed.Widget) {}) }) }, "calls Edit"},
 		"goexit": {func(context.Context, *bed.Request) { goruntime.Goexit() }, "ended its goroutine"},
 	}
