@@ -49,8 +49,9 @@ func outsideEssence(topLevelKey string) bool {
 }
 
 func (o *Object) appendKeptByPeople(to []byte, all span) []byte {
+	var kopfPrefixes map[string]bool
 	for e := range entries(o.text, all) {
-		if !keptByMachine(e.name) && !o.isKopfProgress(all, e) {
+		if !keptByMachine(e.name) && !o.isKopfProgress(all, e, &kopfPrefixes) {
 			to = append(appendKey(to, e.key.in(o.text)), e.value.in(o.text)...)
 		}
 	}
@@ -70,13 +71,21 @@ func keptByMachine(key string) bool {
 }
 
 // isKopfProgress spots a handler's record under a Kopf operator's own prefix,
-// where people may keep annotations too.
-func (o *Object) isKopfProgress(annotations span, e entry) bool {
+// where people may keep annotations too. marked is filled in when it is first needed.
+func (o *Object) isKopfProgress(annotations span, e entry, marked *map[string]bool) bool {
 	if !strings.HasPrefix(e.value.in(o.text), `"{\"started\":`) {
 		return false
 	}
+	if *marked == nil {
+		*marked = map[string]bool{}
+		for other := range entries(o.text, annotations) {
+			if prefix, isMark := strings.CutSuffix(other.name, "/kopf-managed"); isMark {
+				(*marked)[prefix] = true
+			}
+		}
+	}
 	prefix, _, _ := strings.Cut(e.name, "/")
-	return strings.HasPrefix(prefix, "kopf.") || member(o.text, annotations, prefix+"/kopf-managed").end != 0
+	return strings.HasPrefix(prefix, "kopf.") || (*marked)[prefix]
 }
 
 // appendKey starts a member of the JSON object that is open at the end of to.

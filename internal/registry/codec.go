@@ -84,23 +84,37 @@ func (c *Codec) decode(text string) (decoded any, err error) {
 	return decoded, json.Unmarshal([]byte(text), decoded)
 }
 
-// culprit finds the field by trying each alone, since the errors of types that
+// maxCulpritDepth bounds the search, each level of which decodes all below it again.
+const maxCulpritDepth = 16
+
+// culprit finds the field by trying parts alone, since the errors of types that
 // decode themselves, such as Quantity, do not say where they happened.
 func (c *Codec) culprit(doc jsondoc.Doc) string {
-	fails := func(path fieldpath.Path, value any) bool {
-		alone := jsondoc.Doc{"apiVersion": doc["apiVersion"], "kind": doc["kind"]}
-		path.Set(alone, value)
+	var path fieldpath.Path
+	fails := func(fields jsondoc.Doc, keys []string) bool {
+		alone, part := jsondoc.Doc{"apiVersion": doc["apiVersion"], "kind": doc["kind"]}, jsondoc.Doc{}
+		if path.Set(alone, part); len(path) == 0 {
+			part = alone
+		}
+		for _, key := range keys {
+			part[key] = fields[key]
+		}
 		_, err := c.decode(jsondoc.Text(alone))
 		return err != nil
 	}
-	var path fieldpath.Path
-	for fields := doc; fields != nil; {
+	for fields := doc; len(fields) > 0 && len(path) < maxCulpritDepth; {
 		keys := slices.Sorted(maps.Keys(fields))
-		at := slices.IndexFunc(keys, func(key string) bool { return fails(path.Child(key), fields[key]) })
-		if at < 0 {
+		for len(keys) > 1 {
+			if half := len(keys) / 2; fails(fields, keys[:half]) {
+				keys = keys[:half]
+			} else {
+				keys = keys[half:]
+			}
+		}
+		if !fails(fields, keys) {
 			break
 		}
-		if path, fields = path.Child(keys[at]), jsondoc.Child(fields, keys[at]); fails(path, jsondoc.Doc{}) {
+		if path, fields = path.Child(keys[0]), jsondoc.Child(fields, keys[0]); fails(nil, nil) {
 			break
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -203,33 +202,4 @@ func (r *review) call(ctx context.Context, decoded any) (err error) {
 	default:
 		return refusal{err.Error()}
 	}
-}
-
-// operation is one step of a JSON patch.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
-}
-
-var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
-
-// operations restates a merge patch as a JSON patch, the only kind that admission takes.
-func operations(pointer string, doc, patch jsondoc.Doc) (steps []operation) {
-	for _, key := range slices.Sorted(maps.Keys(patch)) {
-		at, value := pointer+"/"+pointerEscaper.Replace(key), patch[key]
-		fields, isObject := value.(jsondoc.Doc)
-		switch _, exists := doc[key]; {
-		case value == nil && exists:
-			steps = append(steps, operation{Op: "remove", Path: at})
-		case value == nil:
-		case isObject && jsondoc.Child(doc, key) != nil:
-			steps = append(steps, operations(at, jsondoc.Child(doc, key), fields)...)
-		case isObject:
-			steps = append(steps, operation{"add", at, jsondoc.Merge(nil, fields)})
-		default:
-			steps = append(steps, operation{"add", at, value})
-		}
-	}
-	return steps
 }

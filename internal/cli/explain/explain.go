@@ -146,6 +146,8 @@ func (e *explanation) checkDecodes() {
 	}
 }
 
+const maxFinalizersShown = 32
+
 func (e *explanation) describeDeletion(planned bool) {
 	ours := e.operator.Finalizer()
 	held := slices.Contains(e.object.Finalizers(), ours)
@@ -178,7 +180,12 @@ func (e *explanation) describeDeletion(planned bool) {
 	case held:
 		e.line("Held by", "%s, which no handler needs any more: a running operator removes it", ours)
 	}
-	for _, other := range finalizer.Without(e.object.Finalizers(), ours) {
+	others := finalizer.Without(e.object.Finalizers(), ours)
+	for i, other := range others {
+		if i == maxFinalizersShown {
+			e.line("Held by", "%d more", len(others)-i)
+			break
+		}
 		if h := e.kind.ReplacerOf(other); h != nil {
 			e.line("Held by", "%s, until the handler %s removes it or the object is released", other, h.ID)
 		} else {

@@ -4,6 +4,7 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"index/suffixarray"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,9 +58,11 @@ func Of(values ...string) (secrets Secrets) {
 // Plus returns the secrets of both. It changes neither.
 func (s Secrets) Plus(more Secrets) Secrets {
 	all := slices.DeleteFunc(slices.Concat(s, more), func(secret string) bool { return len(secret) < minSecret })
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	slices.SortFunc(all, longestFirst)
 	return slices.Compact(all)
 }
+
+func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
 
 func (s Secrets) with(value any) Secrets {
 	switch value := value.(type) {
@@ -89,31 +92,66 @@ func (s Secrets) with(value any) Secrets {
 	return s
 }
 
-// Hide masks every secret in text.
+// Hide masks every secret in text. Secrets that overlap there share one mask.
 func (s Secrets) Hide(text string) string {
-	for _, secret := range s {
-		text = strings.ReplaceAll(text, secret, mask)
+	if len(s) == 0 {
+		return text
 	}
-	return text
+	// With an index, the text is not read again for each secret.
+	index, ends := suffixarray.New([]byte(text)), make([]int, len(text))
+	for _, secret := range s {
+		if len(secret) > len(text) {
+			continue
+		}
+		for _, start := range index.Lookup([]byte(secret), -1) {
+			ends[start] = max(ends[start], start+len(secret))
+		}
+	}
+	var hidden strings.Builder
+	maskedTo := 0
+	for at, end := range ends {
+		switch {
+		case at < maskedTo:
+		case end > 0:
+			hidden.WriteString(mask)
+		default:
+			hidden.WriteByte(text[at])
+		}
+		maskedTo = max(maskedTo, end)
+	}
+	return hidden.String()
 }
 
-// Within reports whether a secret is in any string, key or number of a decoded value.
+// Within reports whether a secret is in any string of a decoded value, or is a key or number of it.
 func (s Secrets) Within(value any) bool {
-	switch value := value.(type) {
-	case jsondoc.Doc:
-		for key, field := range value {
-			if slices.Contains(s, key) || s.Within(field) {
-				return true
-			}
-		}
-	case []any:
-		return slices.ContainsFunc(value, s.Within)
-	case string:
-		return s.Hide(value) != value
-	case int64, float64:
-		return slices.Contains(s, jsondoc.Text(value))
+	var texts []string
+	isSecret := func(word string) bool {
+		_, found := slices.BinarySearchFunc(s, word, longestFirst)
+		return found
 	}
-	return false
+	var walk func(any) bool
+	walk = func(value any) bool {
+		switch value := value.(type) {
+		case jsondoc.Doc:
+			for key, field := range value {
+				if isSecret(key) || walk(field) {
+					return true
+				}
+			}
+		case []any:
+			return slices.ContainsFunc(value, walk)
+		case string:
+			texts = append(texts, value)
+		case int64, float64:
+			return isSecret(jsondoc.Text(value))
+		}
+		return false
+	}
+	if walk(value) {
+		return true
+	}
+	joined := strings.Join(texts, "\xff") // which no JSON string has
+	return s.Hide(joined) != joined
 }
 
 // Cut makes text valid UTF-8 of at most MaxMessage bytes.

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/tidwall/gjson"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
@@ -108,15 +110,16 @@ func (s State) Ledger(salt snapshot.Salt) (*ledger.Ledger, error) {
 func (s State) progress(h *registry.Handler, change registry.Cause) ledger.Record {
 	var done, unfinished, begun bool
 	steps := map[string]json.RawMessage{}
+	results := sync.OnceValue(func() map[string]gjson.Result { return gjson.Parse(s.object.Field(fieldpath.Path{"status"})).Map() })
 	for _, id := range s.settings.idsOf(h) {
 		r, found := s.record(id)
 		if !found || !r.serves(change) {
 			continue
 		}
 		done, unfinished, begun = done || r.succeeded(), unfinished || !r.succeeded(), begun || r.Retries > 0
-		for _, child := range r.Subrefs {
+		for _, child := range slices.Compact(slices.Sorted(slices.Values(r.Subrefs))) {
 			if sub, _ := s.record(child); sub.succeeded() && sub.serves(change) {
-				steps[strings.TrimPrefix(child, id+"/")] = json.RawMessage(cmp.Or(s.object.Field(fieldpath.Path{"status", child}), "null"))
+				steps[strings.TrimPrefix(child, id+"/")] = json.RawMessage(cmp.Or(results()[child].Raw, "null"))
 			}
 		}
 	}

@@ -109,7 +109,7 @@ func (z *zeroFiller) fill(n, inVariation *node, written any) (filled any, found 
 	doc := jsondoc.Doc{}
 	if fields, isObject := written.(jsondoc.Doc); isObject {
 		maps.Copy(doc, fields)
-	} else if written != nil || !n.isKind(reflect.Struct) {
+	} else if written != nil || n.kind != reflect.Struct {
 		return nil, false
 	}
 	for key, field := range n.fields {

@@ -188,7 +188,7 @@ func (m *matcher) matchByAddresses() {
 		if n.address != nil {
 			found = append(found, hash(path, n.address))
 		}
-		if n.isKind(reflect.Struct) {
+		if n.kind == reflect.Struct {
 			for _, key := range n.keys {
 				found = addresses(n.fields[key], hash(path, key), found)
 			}
@@ -203,9 +203,9 @@ func (m *matcher) matchByAddresses() {
 func rewritten(was, now *node) (count int) {
 	switch {
 	case was == nil:
-	case now.isKind(reflect.String) && same(was, now) && was.address != now.address:
+	case now.kind == reflect.String && same(was, now) && was.address != now.address:
 		return 1
-	case now.isKind(reflect.Struct):
+	case now.kind == reflect.Struct:
 		for key, field := range now.fields {
 			count += rewritten(was.fields[key], field)
 		}

@@ -45,7 +45,7 @@ func (r *rebuilder) link(was, now *node) {
 		return
 	}
 	originOf := func(j int) *node { return was.fields[now.keys[j]] }
-	if was.isKind(reflect.Map) && now.isKind(reflect.Map) {
+	if was.kind == reflect.Map && now.kind == reflect.Map {
 		m := newMatcher(was.entries(), now.entries(), "")
 		m.matchEntries(was.keys, now.keys)
 		originOf = m.originOf
@@ -59,11 +59,18 @@ func (r *rebuilder) link(was, now *node) {
 	}
 }
 
+// maxMemoryDepth bounds the look at old arrays, each of which encodes all below it again.
+const maxMemoryDepth = 16
+
 func (r *rebuilder) linkItems(was, now *node) {
 	m := newMatcher(was.items, now.items, was.listKeys)
-	m.matchItems(r.evidence)
+	if r.evidence == byMemory && len(r.path) > maxMemoryDepth {
+		m.matchItems(byValue)
+	} else {
+		m.matchItems(r.evidence)
+	}
 	for _, i := range m.doubtful {
-		if r.err == nil && was.items[i].hasUnknown() {
+		if r.err == nil && was.items[i].hasUnknown {
 			r.err = fmt.Errorf("item %d of %s has fields that the Go type does not know, and nothing shows whether it was changed or replaced: "+
 				"add them to the type, or use unstructured.Unstructured", i, r.path)
 		}
@@ -81,7 +88,7 @@ func traits(n *node) (found []uint64) {
 	if n.isLeaf() && n.goType != nil && !n.omitted {
 		return []uint64{hash(n.goType, n.content)}
 	}
-	if n.isKind(reflect.Struct) {
+	if n.kind == reflect.Struct {
 		for _, key := range n.keys {
 			if address := n.fields[key].address; address != nil {
 				found = append(found, hash(hash(n.goType, key), address))
@@ -190,11 +197,11 @@ func (r *rebuilder) writeField(was, now *node) (value any, present bool) {
 		if was.stored == nil {
 			return nil, false
 		}
-	case now.value == nil && was.isKind(reflect.Struct) && len(r.path) == 1:
+	case now.value == nil && was.kind == reflect.Struct && len(r.path) == 1:
 		// Others keep things in status and spec, which a nil pointer does not mean to erase.
 		rest := r.writeObject(was, &node{})
 		return rest, len(rest) > 0
-	case now.omitted && now.isKind(reflect.Struct):
+	case now.omitted && now.kind == reflect.Struct:
 		rest := r.write(now).(jsondoc.Doc)
 		return rest, len(rest) > 0
 	case now.omitted:

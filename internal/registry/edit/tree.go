@@ -28,6 +28,8 @@ type node struct {
 
 	// goType is nil inside a type that encodes itself.
 	goType reflect.Type
+	// kind is that of goType, unless it encodes itself.
+	kind reflect.Kind
 	// listKeys is a list's listMapKeys tag.
 	listKeys string
 	// element is a list item's place in its Go array, which the function may write to.
@@ -44,15 +46,14 @@ type node struct {
 	stored    *node
 	storedKey string
 	successor *node
+	// hasUnknown is set if stored has a field, at any depth, that the Go type lacks.
+	hasUnknown bool
 	// origin is set in the tree of "now", unless the node is new.
 	origin *node
 }
 
 func (n *node) isObject() bool { return n.fields != nil }
 func (n *node) isList() bool   { return n.items != nil }
-func (n *node) isKind(kind reflect.Kind) bool {
-	return n.goType != nil && n.goType.Kind() == kind && !jsonfield.EncodesItself(n.goType)
-}
 
 // isZero reports whether the value is null, false, 0, "" or empty.
 func (n *node) isZero() bool {
@@ -104,6 +105,7 @@ func (r reader) read(v reflect.Value, value any, omitted bool) *node {
 			v = reflect.Value{}
 		}
 	}
+	n.kind = v.Kind()
 	switch value := n.value.(type) {
 	case jsondoc.Doc:
 		r.readObject(n, v, value)
@@ -212,41 +214,31 @@ func (n *node) bind(stored *node, custom bool) {
 		m.matchItems(byPosition)
 		for j, i := range m.origins {
 			if i != none {
-				n.items[j].bind(stored.items[i], custom)
+				n.bindPart(n.items[j], stored.items[i], custom)
 			}
 		}
 		return
 	}
 	for i := range min(len(n.items), len(stored.items)) {
-		n.items[i].bind(stored.items[i], custom)
+		n.bindPart(n.items[i], stored.items[i], custom)
 	}
 	for _, key := range stored.keys {
 		field := n.fields[key]
-		if field == nil && n.isKind(reflect.Struct) { // encoding/json matches keys in any case
+		if field == nil && n.kind == reflect.Struct { // encoding/json matches keys in any case
 			if at := slices.IndexFunc(n.keys, func(own string) bool { return stored.fields[own] == nil && strings.EqualFold(own, key) }); at >= 0 {
 				field = n.fields[n.keys[at]]
 			}
 		}
-		if field != nil {
-			field.storedKey = key
-			field.bind(stored.fields[key], custom)
+		if field == nil {
+			n.hasUnknown = true
+			continue
 		}
+		field.storedKey = key
+		n.bindPart(field, stored.fields[key], custom)
 	}
 }
 
-// hasUnknown reports whether the stored value has a field that the Go type lacks.
-func (n *node) hasUnknown() bool {
-	if n.stored == nil {
-		return false
-	}
-	known := 0
-	for _, field := range n.fields {
-		if field.hasUnknown() {
-			return true
-		}
-		if field.stored != nil {
-			known++
-		}
-	}
-	return known < len(n.stored.fields) || slices.ContainsFunc(n.items, (*node).hasUnknown)
+func (n *node) bindPart(part, stored *node, custom bool) {
+	part.bind(stored, custom)
+	n.hasUnknown = n.hasUnknown || part.hasUnknown
 }

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,10 +21,56 @@ type Change struct {
 
 // Diff lists what changed between old and the plain state current, at or below
 // the given paths, or anywhere in the essence if there are none. Lists are
-// compared whole.
+// compared whole, and a field that is null equals one that is absent. If the paths
+// of the changes would far outweigh the object, their ancestors are named instead.
 func (salt Salt) Diff(old, current State, under []fieldpath.Path) []Change {
-	var changes []Change
-	sameEssence := old.Essence == current.Essence || old.Digested() && old.Sum == salt.Hash(current.Essence)
+	size := len(old.Essence) + len(old.Extra) + len(current.Essence) + len(current.Extra)
+	for depth := math.MaxInt; ; depth = min(depth/2, firstDepthLimit) {
+		d := differ{salt: salt, maxDepth: depth, room: minPathRoom + pathRoomPerByte*size}
+		if d.states(old, current, under); d.room >= 0 || depth == 0 {
+			return d.changes
+		}
+	}
+}
+
+const (
+	minPathRoom     = 1 << 20
+	pathRoomPerByte = 16
+	keyOverhead     = 16
+	firstDepthLimit = 16
+	// textDepth is how far objects are split as text. Each level reads all below it again.
+	textDepth = 6
+)
+
+// differ gathers changes.
+type differ struct {
+	salt    Salt
+	changes []Change
+	// path leads to the values at hand. At maxDepth, they are compared whole.
+	path     fieldpath.Path
+	maxDepth int
+	// room is how many more bytes the changes' paths may take.
+	room int
+}
+
+func (d *differ) add(old, current any) {
+	if d.room < 0 && d.maxDepth > 0 {
+		return
+	}
+	for _, key := range d.path {
+		d.room -= len(key) + keyOverhead
+	}
+	d.changes = append(d.changes, Change{slices.Clone(d.path), old, current})
+}
+
+func (d *differ) below(key string, compare func()) {
+	d.path = append(d.path, key)
+	compare()
+	d.path = d.path[:len(d.path)-1]
+}
+
+func (d *differ) states(old, current State, under []fieldpath.Path) {
+	sameEssence := old.Essence == current.Essence || old.Digested() && old.Sum == d.salt.Hash(current.Essence)
 	var was, now jsondoc.Doc
 	if !sameEssence && old.Digested() {
 		was, now = jsondoc.Parse(old.Essence), jsondoc.Parse(current.Essence)
@@ -32,26 +79,26 @@ func (salt Salt) Diff(old, current State, under []fieldpath.Path) []Change {
 		under = []fieldpath.Path{nil}
 	}
 	for _, path := range under {
-		switch {
+		switch d.path = slices.Clip(path); {
 		case len(path) > 0 && !object.InEssence(path):
 			if old.Extra == current.Extra {
 				continue
 			}
 			before, watched := jsondoc.Parse(old.Extra)[path.String()]
 			if watched && old.Digested() {
-				changes = salt.diffTree(changes, path, before, current.Value(path))
+				d.tree(before, current.Value(path))
 			} else if watched {
-				changes = diffText(changes, path, jsondoc.Text(before), jsondoc.Text(current.Value(path)))
+				d.values(before, current.Value(path))
 			}
 		case sameEssence:
 		case old.Digested():
 			reached, node := descend(was, path)
-			changes = salt.diffTree(changes, reached, node, valueAt(now, reached))
+			d.path = slices.Clip(reached)
+			d.tree(node, valueAt(now, reached))
 		default:
-			changes = diffText(changes, path, textAt(old.Essence, path), textAt(current.Essence, path))
+			d.texts(textAt(old.Essence, path), textAt(current.Essence, path))
 		}
 	}
-	return changes
 }
 
 func valueAt(doc jsondoc.Doc, path fieldpath.Path) any {
@@ -89,24 +136,37 @@ func membersOf(text string) map[string]string {
 	return members
 }
 
-// diffText decodes only the values whose text differs, which in most edits is little.
-func diffText(changes []Change, path fieldpath.Path, old, current string) []Change {
+// texts decodes only the values whose text differs, which in most edits is little.
+func (d *differ) texts(old, current string) {
 	if old == current {
-		return changes
+		return
 	}
 	was, now := membersOf(old), membersOf(current)
-	if !holdsLabels(path) && (was == nil || now == nil) {
-		if change := (Change{path, jsondoc.ParseValue(old), jsondoc.ParseValue(current)}); !jsondoc.Equal(change.Old, change.New) {
-			changes = append(changes, change)
-		}
-		return changes
+	if len(d.path) >= min(textDepth, d.maxDepth) || !holdsLabels(d.path) && (was == nil || now == nil) {
+		d.values(jsondoc.ParseValue(old), jsondoc.ParseValue(current))
+		return
 	}
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))
+	for _, key := range keysOf(was, now) {
+		d.below(key, func() { d.texts(was[key], now[key]) })
+	}
+}
+
+func (d *differ) values(old, current any) {
+	was, wasObject := old.(jsondoc.Doc)
+	now, isObject := current.(jsondoc.Doc)
+	if len(d.path) >= d.maxDepth || !holdsLabels(d.path) && (!wasObject || !isObject) {
+		if !sameValue(old, current) {
+			d.add(old, current)
+		}
+		return
+	}
+	for _, key := range keysOf(was, now) {
+		d.below(key, func() { d.values(was[key], now[key]) })
+	}
+}
+
+func keysOf[V any](a, b map[string]V) []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(keys)
-	for _, key := range slices.Compact(keys) {
-		if was[key] != now[key] {
-			changes = diffText(changes, path.Child(key), was[key], now[key])
-		}
-	}
-	return changes
+	return slices.Compact(keys)
 }

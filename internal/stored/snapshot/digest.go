@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
@@ -117,32 +118,42 @@ func descend(node any, path fieldpath.Path) (reached fieldpath.Path, found any) 
 // Had reports whether s held a value (nil: none) at a watched path.
 func (salt Salt) Had(s State, path fieldpath.Path, value any) bool {
 	if !s.Digested() {
-		return jsondoc.Equal(s.Value(path), value)
+		return sameValue(s.Value(path), value)
 	}
 	node := jsondoc.Parse(s.Extra)[path.String()]
 	if object.InEssence(path) {
 		_, node = descend(jsondoc.Parse(s.Essence), path)
 	}
-	return len(salt.diffTree(nil, path, node, value)) == 0
+	d := differ{salt: salt, path: slices.Clip(path), maxDepth: math.MaxInt}
+	d.tree(node, value)
+	return len(d.changes) == 0
 }
 
-func (salt Salt) diffTree(changes []Change, path fieldpath.Path, node, value any) []Change {
+// tree compares a value with a digest tree.
+func (d *differ) tree(node, value any) {
+	if len(d.path) >= d.maxDepth {
+		whole := differ{salt: d.salt, path: d.path, maxDepth: math.MaxInt}
+		if whole.tree(node, value); len(whole.changes) > 0 {
+			d.add(nil, value)
+		}
+		return
+	}
 	parent, wasObject := node.(jsondoc.Doc)
 	fields, isObject := value.(jsondoc.Doc)
-	if holdsLabels(path) && (wasObject || node == nil) && (isObject || value == nil) {
+	if holdsLabels(d.path) && (wasObject || node == nil) && (isObject || value == nil) {
 		wasObject, isObject = true, true
 	}
 	if !wasObject || !isObject {
-		if wasObject || !jsondoc.Equal(node, salt.leaf(value)) {
-			changes = append(changes, Change{Path: path, New: value})
+		if wasObject || !d.isDigestOf(node, value) {
+			d.add(nil, value)
 		}
-		return changes
+		return
 	}
 	rest := jsondoc.Merge(fields, nil)
 	for _, marked := range slices.Sorted(maps.Keys(parent)) {
 		if len(marked) > 0 && marked != restKey {
 			key := marked[1:]
-			changes = salt.diffTree(changes, path.Child(key), parent[marked], fields[key])
+			d.below(key, func() { d.tree(parent[marked], fields[key]) })
 			delete(rest, key)
 		}
 	}
@@ -150,10 +161,19 @@ func (salt Salt) diffTree(changes []Change, path fieldpath.Path, node, value any
 	switch {
 	case !hasRest:
 		for _, key := range slices.Sorted(maps.Keys(rest)) {
-			changes = salt.diffTree(changes, path.Child(key), nil, rest[key])
+			d.below(key, func() { d.tree(nil, rest[key]) })
 		}
-	case !jsondoc.Equal(restDigest, salt.leaf(rest)):
-		changes = append(changes, Change{Path: path, New: value})
+	case !d.isDigestOf(restDigest, rest):
+		d.add(nil, value)
 	}
-	return changes
+}
+
+// isDigestOf also tries the value as other versions of Kubernetes would have sent it.
+func (d *differ) isDigestOf(digest, value any) bool {
+	if digest == nil || value == nil {
+		return digest == value
+	}
+	return digest == d.salt.leaf(value) || slices.ContainsFunc(respellings, func(respell respelling) bool {
+		return digest == d.salt.leaf(respell(d.path, value))
+	})
 }

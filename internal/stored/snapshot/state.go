@@ -102,13 +102,13 @@ func (s State) JSON(identity jsondoc.Doc) (string, bool) {
 		}
 	}
 	// The body is most of the object, and goes in as it is.
-	text := strings.TrimSuffix(jsondoc.Text(doc), "}")
+	members := []string{strings.TrimSuffix(jsondoc.Text(doc), "}")}
 	for key, value := range body {
 		if _, rebuilt := doc[key]; !rebuilt {
-			text += "," + jsondoc.Text(key) + ":" + value
+			members = append(members, ",", jsondoc.Text(key), ":", value)
 		}
 	}
-	return text + "}", true
+	return strings.Join(append(members, "}"), ""), true
 }
 
 // Value returns what a plain State holds at a watched path, or nil.
