@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
-
+	"github.com/gopf-dev/gopf/internal/children/readiness"
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -37,11 +35,11 @@ func lacking(rules *registry.Child, m *member) (lacks string, err error) {
 	}
 	observed, unknown := strconv.ParseInt(m.Field(fieldpath.Path{"status", "observedGeneration"}), 10, 64)
 	if unknown == nil && observed < m.Generation {
-		return "its controller has not seen the latest change", nil
+		return readiness.Unseen, nil
 	}
 	checks := rules.Checks
 	if len(checks) == 0 {
-		checks = []registry.Check{func(string) (string, error) { return byKstatus(m) }}
+		checks = []registry.Check{func(text string) (string, error) { return readiness.Lacks(rules.GVK.GroupKind(), text) }}
 	}
 	for _, check := range checks {
 		if lacks, err = check(m.JSON()); err != nil {
@@ -51,15 +49,4 @@ func lacking(rules *registry.Child, m *member) (lacks string, err error) {
 		}
 	}
 	return "", nil
-}
-
-func byKstatus(m *member) (lacks string, err error) {
-	result, err := kstatus.Compute(&unstructured.Unstructured{Object: m.Doc()})
-	switch {
-	case err != nil || result.Status == kstatus.CurrentStatus:
-		return "", err
-	case result.Message == "":
-		return result.Status.String(), nil
-	}
-	return result.Message, nil
 }
