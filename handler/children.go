@@ -18,8 +18,9 @@ import (
 // but not now are deleted: Declare() means none. If the handler fails, waits or never
 // calls Declare, nothing is written or deleted. Each kind must be named with [Owns].
 //
-// A field of a typed child that has its zero value is left out. To set one, use a
-// pointer field or an unstructured child.
+// A field of a typed child that has its zero value is left out, unless it lacks
+// omitempty and the server would then default it or refuse the child. To set any other
+// zero, use a pointer field or an unstructured child.
 func (r *Request[T]) Declare(children ...client.Object) {
 	if err := r.session().Family().Declare(children); err != nil {
 		panic(err)
@@ -77,6 +78,8 @@ type ChildOption struct {
 // Owns names a kind that the handler makes children of, and puts it in the
 // generated RBAC. For a sync handler the children are also watched, and any change
 // to one calls it again. On a handler, it replaces what [For] said of the same kind.
+// Options for updating and readiness act only in sync handlers; elsewhere the operator
+// warns of them when it starts.
 func Owns(apiVersion, kind string, opts ...ChildOption) Option {
 	return handlerOption("Owns", registry.Retried, func(h *registry.Handler) error {
 		gvk, err := parseKind(apiVersion, kind)
@@ -125,7 +128,8 @@ func AnyNamespace() ChildOption {
 }
 
 // Adopt takes over an existing object that has a child's name and no controller.
-// It is then deleted with the parent, like any other child.
+// It is then deleted with the parent, like any other child. A parent that was restored
+// from a backup needs this to take back its children in other namespaces.
 func Adopt() ChildOption {
 	return childFlag(func(child *registry.Child) { child.AdoptByName = true })
 }
@@ -161,6 +165,19 @@ func Inherit[C any](accepts func(child *C) bool, formerManagers ...string) Child
 	}}
 }
 
+// OnlyAtCreation sets these paths, such as "spec.replicas", when a child is made, and
+// then leaves them to others, such as an autoscaler. Later applies never reset them, and
+// a change to their declared values updates no child. Adding the option rolls or
+// recreates nothing. A path cannot lead into a list.
+func OnlyAtCreation(paths ...string) ChildOption {
+	return ChildOption{func(child *registry.Child, _ *registry.Handler) error {
+		if err := child.SetOnlyAtCreation(paths); err != nil {
+			return fmt.Errorf("OnlyAtCreation: %w", err)
+		}
+		return nil
+	}}
+}
+
 // Recreate updates a declared child by deleting it and making it again, as kinds
 // with immutable fields need.
 func Recreate() ChildOption { return strategy(registry.Recreate) }
@@ -184,7 +201,8 @@ func Rolling() ChildOption { return childFlag(func(child *registry.Child) { chil
 
 // AwaitReady keeps a sync handler waiting, and so the parent's Ready condition
 // false, until these children are ready. The handler's result is stored meanwhile.
-// Unless [ReadyCondition] or [ReadyWhen] is given, kstatus's rules decide.
+// Unless [ReadyCondition] or [ReadyWhen] is given, the kind's own rules decide: a Job, for
+// one, must have completed.
 func AwaitReady() ChildOption {
 	return childFlag(func(child *registry.Child) { child.AwaitReady = true })
 }

@@ -16,7 +16,8 @@ func (r *Request[T]) ResyncAfter(d time.Duration) { r.session().ResyncAfter(d) }
 // holds until the handler's next call.
 //
 // It is for kinds that are only known at run time; otherwise use [Owns] or [Watches].
-// The kind is watched from then on, and is not in the generated RBAC.
+// The kind is watched from then on, and is not in the generated RBAC. While the
+// operator may not list or watch it, the operator is unready.
 func (r *Request[T]) Follow(object client.Object) error { return r.session().Follow(object) }
 
 // Config returns a copy of the operator's connection, credentials included, for

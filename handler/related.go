@@ -3,7 +3,6 @@ package handler
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,7 +31,7 @@ func Watches(apiVersion, kind string, opts ...WatchOption) Option {
 				return fmt.Errorf("%s: %w", kind, err)
 			}
 		}
-		h.Related = append(slices.DeleteFunc(h.Related, func(other *registry.Related) bool { return other.GVK == gvk }), related)
+		h.Relate(related)
 		return nil
 	})
 }
@@ -71,6 +70,7 @@ func OnlyLabeled(selector string) WatchOption {
 
 // Reader reads one kind from the cache. Each read subscribes: until its next call,
 // the handler is called again when something that it asked for changes, appears or goes.
+// While the cluster lacks the kind, a read returns a [Wait] that its arrival ends.
 type Reader[R any] struct {
 	family registry.Family
 	kind   schema.GroupVersionKind

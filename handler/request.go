@@ -125,7 +125,8 @@ func (r *Request[T]) Eventf(eventType, reason, format string, args ...any) {
 
 // Redact masks these values, raw or in base64, in what the operator makes of this
 // call from now on: its error, conditions and Events. Values of Secrets that the call
-// applied, ensured or read as related are masked already. Those under 4 bytes are not.
+// applied, declared, ensured or read from the cache are masked already. Those under
+// 4 bytes are not.
 func (r *Request[T]) Redact(values ...string) { r.session().Redact(values) }
 
 // IdempotencyKey is the same for every repetition of one piece of work, across

@@ -32,10 +32,17 @@ func (c *Call) Apply(ctx context.Context, child client.Object) error {
 		if id := c.declarer(live); id != "" {
 			w.mark("annotations", c.families.marks.declaredBy, id)
 		}
-		if live != nil && c.isMet(w, live) {
-			return nil
+		if live != nil {
+			if met, err := c.isMet(ctx, w, live); err != nil {
+				return err
+			} else if met {
+				return c.restoreOrder(ctx, w, live)
+			}
 		}
 		_, err := c.apply(ctx, w, live)
+		if isImmutable(err) && w.rules.Strategy == registry.Recreate {
+			return fmt.Errorf("%w; Recreate is for children that a sync handler declares, and Apply only updates in place", err)
+		}
 		return err
 	})
 }
@@ -58,6 +65,7 @@ func (c *Call) Ensure(ctx context.Context, child client.Object) error {
 		if err != nil {
 			return err
 		}
+		c.concealStored(w.resource.Kind, live)
 		return readInto(child, live)
 	})
 }
@@ -67,10 +75,11 @@ func errStillDeleting(w *wanted) error {
 }
 
 func (c *Call) wantObject(ctx context.Context, child client.Object) (*wanted, error) {
-	m, err := manifest.From(child, c.families.options.Client.Scheme())
+	m, err := manifest.Read(child, c.families.options.Client.Scheme())
 	if err != nil {
 		return nil, err
 	}
+	c.conceal(m.GroupVersionKind(), m.Object)
 	return c.want(ctx, m)
 }
 

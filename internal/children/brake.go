@@ -88,7 +88,7 @@ func (c *Call) causeOf(w *wanted, m *member) string {
 	if m == nil {
 		return "something keeps deleting it"
 	}
-	if drift := w.drift(m); c.isCurrent(w, m) && len(drift) > 0 {
+	if drift := slices.Concat(w.lost(w.standing(w.manifest.Object), m), w.misordered(m)); c.isCurrent(w, m) && len(drift) > 0 {
 		return fmt.Sprintf("another writer keeps changing %s: leave that out of the child, or stop the other writer", listPaths(drift))
 	}
 	what := listPaths(w.differences(m))

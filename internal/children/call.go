@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -37,10 +35,8 @@ type Call struct {
 	// mu guards what the handler's goroutines may add.
 	mu sync.Mutex
 	// declared is nil until Declare is called.
-	declared   []*unstructured.Unstructured
+	declared   []declaration
 	unreadable []error
-	// kept holds the declared children that are not to be updated.
-	kept map[*unstructured.Unstructured]bool
 	// claimed holds the kinds whose adoption by selector is done.
 	claimed []*registry.Child
 }

@@ -26,8 +26,16 @@ func (c *Call) checkClaim(ctx context.Context, w *wanted, m *member) error {
 	// The digest is salted with the parent's UID, so it vouches for a lost label.
 	ours := m.parent == c.parent.Object.UID || m.parent == "" && c.isCurrent(w, m)
 	switch {
+	case m.rival != "":
+		return fmt.Errorf("%s already exists and belongs to %s by way of the operator %s: give the child another name or, if that operator is gone, remove the label %s",
+			w.ref, m.controller, m.rival, marksOf(m.rival).parent)
 	case ours && m.controller != "":
 		return nil
+	case c.isPredecessors(m):
+		if !w.rules.AdoptByName {
+			return fmt.Errorf("%s already exists and belongs to an earlier %s (UID %s): delete it, or take it back with %s",
+				w.ref, m.controller, m.parent, ownsCall(w.resource.Kind, ", handler.Adopt()"))
+		}
 	case m.controller != "":
 		return fmt.Errorf("%s already exists and belongs to %s (UID %s): give the child another name, or delete that object", w.ref, m.controller, m.parent)
 	case !ours && !w.rules.AdoptByName:
@@ -41,6 +49,16 @@ func (c *Call) checkClaim(ctx context.Context, w *wanted, m *member) error {
 		}
 	}
 	return c.checkParentStays(ctx)
+}
+
+// isPredecessors reports whether a distant child was made for an object that had the
+// parent's name before it, as after a restore. That one is gone, since names are unique.
+func (c *Call) isPredecessors(m *member) bool {
+	own := c.parent.Kind.GVK
+	hasNamesake := slices.ContainsFunc(c.families.options.Kinds, func(k *registry.Kind) bool { // the mark names no group
+		return k.GVK.Kind == own.Kind && k.GVK.Group != own.Group && len(k.Handlers) > 0
+	})
+	return m.controller == c.parentRef().String() && !hasNamesake
 }
 
 // checkParentStays asks the server, since the garbage collector would delete an
@@ -95,7 +113,7 @@ func (c *Call) adoptWith(ctx context.Context, resource *kube.Resource, m *member
 		if err := c.prepareDistant(resource, m.Key()); err != nil {
 			return nil, err
 		}
-		annotations[marks.distant] = c.parentRef().String()
+		annotations[marks.distant], annotations[marks.self] = c.parentRef().String(), ref{resource.Kind.GroupKind(), m.Key()}.String()
 	} else {
 		metadata["ownerReferences"] = append(c.otherOwners(m), c.ownerReference())
 	}
@@ -104,10 +122,12 @@ func (c *Call) adoptWith(ctx context.Context, resource *kube.Resource, m *member
 
 // claimMatching adopts the objects that match the kind's selector and have no
 // controller, and releases the handler's children that do not match, once per call.
+// Two of the handler's goroutines may both try: each write names its version, so one waits.
 func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if slices.Contains(c.claimed, rules) {
+	claimed := slices.Contains(c.claimed, rules)
+	c.mu.Unlock()
+	if claimed || c.families.children[rules].checkServed() != nil {
 		return nil
 	}
 	if err := c.inherit(ctx, rules); err != nil || c.parent.Object.Deleting {
@@ -141,6 +161,8 @@ func (c *Call) claimMatching(ctx context.Context, rules *registry.Child) error {
 			}
 		}
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.claimed = append(c.claimed, rules)
 	return nil
 }
@@ -159,7 +181,7 @@ func (c *Call) release(ctx context.Context, resource *kube.Resource, m *member) 
 	marks := c.families.marks
 	_, err := c.patchMetadata(ctx, resource, m, jsondoc.Doc{
 		"labels":          jsondoc.Doc{marks.parent: nil},
-		"annotations":     jsondoc.Doc{marks.distant: nil, marks.declaredBy: nil, marks.applied: nil},
+		"annotations":     jsondoc.Doc{marks.distant: nil, marks.declaredBy: nil, marks.applied: nil, marks.self: nil, marks.cascade: nil},
 		"ownerReferences": c.otherOwners(m),
 	})
 	return err

@@ -1,9 +1,11 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,47 +16,70 @@ import (
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-// CleanUp deletes the children that the garbage collector does not know of or, if
-// the parent's deletion orphans its children, releases them. It reads the server,
-// since a cache may not have the newest child yet.
+// The clean-up looks again for children that a foreground deletion waits for after a
+// quarter of the time that it has waited, within these limits.
+const (
+	soonestLook = time.Second
+	latestLook  = 30 * time.Second
+)
+
+// distantChild is a child that the garbage collector does not know of.
+type distantChild struct {
+	resource *kube.Resource
+	*member
+}
+
+// CleanUp does for the distant children what the garbage collector does for the others.
 func (c *Call) CleanUp(ctx context.Context) error {
-	type found struct {
-		resource *kube.Resource
-		*member
+	distant, policy, err := c.findDistant(ctx)
+	if err != nil {
+		return err
 	}
-	var distant []found
-	orphan := c.wasOrphaned()
+	if policy == metav1.DeletePropagationForeground { // the wait may outlast this process
+		c.NoteCascade(ctx)
+	}
+	var outcome tally
+	for _, child := range distant {
+		switch {
+		case policy == metav1.DeletePropagationOrphan:
+			outcome.add(c.onChild(ctx, child.resource, child.member, func(m *member) error { return c.release(ctx, child.resource, m) }))
+		case !child.Deleting:
+			outcome.add(c.discard(ctx, child.resource, child.member, policy))
+		}
+	}
+	if policy != metav1.DeletePropagationForeground || outcome.err() != nil {
+		return outcome.err()
+	}
+	if distant, _, err = c.findDistant(ctx); len(distant) == 0 {
+		return err
+	}
+	first := distant[0]
+	since, _ := time.Parse(time.RFC3339, c.parent.Object.Text("metadata", "deletionTimestamp"))
+	return &registry.WaitError{
+		Delay:   min(max(c.families.options.Now().Sub(since)/4, soonestLook), latestLook),
+		Message: fmt.Sprintf("%s is being deleted", ref{first.resource.Kind.GroupKind(), first.Key()}),
+	}
+}
+
+// findDistant lists the distant children, and says how the parent's deletion is to treat
+// them. It reads the server, since a cache may not have the newest child yet.
+func (c *Call) findDistant(ctx context.Context) (distant []distantChild, policy metav1.DeletionPropagation, err error) {
+	policy = c.seenCascade().policy
 	for _, kind := range ownedKinds(c.parent.Kind) {
 		resource, children, err := c.listEverywhere(ctx, kind)
 		if err != nil {
-			return err
+			return nil, "", err
 		}
 		for _, m := range children {
 			switch {
-			case c.isDistant(m.Namespace):
-				if c.isTied(m) { // the label alone proves nothing, since labels get copied
-					distant = append(distant, found{resource, m})
-				}
-			case m.controller == "" && c.parent.Object.Deleting: // the collector has been here, and has taken its finalizer away
-				orphan = true
+			case c.isDistant(m.Namespace) && c.isTied(m):
+				distant, policy = append(distant, distantChild{resource, m}), cmp.Or(policy, c.notedCascade(m))
+			case !c.isDistant(m.Namespace) && m.marked && m.controller == "" && c.parent.Object.Deleting:
+				policy = cmp.Or(policy, metav1.DeletePropagationOrphan) // the collector has been here
 			}
 		}
 	}
-	var problems []error
-	for _, child := range distant {
-		if orphan {
-			problems = append(problems, c.onChild(ctx, child.resource, child.member, func(m *member) error { return c.release(ctx, child.resource, m) }))
-		} else {
-			problems = append(problems, c.discard(ctx, child.resource, child.member))
-		}
-	}
-	return errors.Join(problems...)
-}
-
-func (c *Call) wasOrphaned() bool {
-	c.families.mu.Lock()
-	defer c.families.mu.Unlock()
-	return orphans(c.parent.Object) || c.families.orphaning[c.parentRef()] == c.parent.Object.UID
+	return distant, cmp.Or(policy, metav1.DeletePropagationBackground), nil
 }
 
 // listEverywhere lists the children of a kind in every namespace that may have some.

@@ -109,6 +109,7 @@ func (s *store) receive(e event) {
 		}
 	}
 	next := e.member
+	next.follows(s.at(key))
 	if e.deleted {
 		next = nil
 	}

@@ -3,6 +3,11 @@
 // Stores cache them, and poke the sync handlers that have an interest in a change.
 // A Call gives one handler its view of the stores, and then makes the cluster match
 // what it declared. A view may lag, so each write names the version that it expects.
+//
+// There are two locks, Families.mu and Call.mu, and neither is taken while the other is
+// held. Options.Poke and Options.Now are called under Families.mu, so it comes before any
+// lock that they take: hold none of those while calling this package. No request to the
+// server, and none of the user's code, runs under either lock.
 package children
 
 import (
@@ -13,13 +18,11 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
-	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -30,12 +33,13 @@ var ErrNoFinalizer = errors.New("a daemon cannot make a child that needs the fin
 // Options connect Families to the engine.
 type Options struct {
 	Operator names.Operator
-	Kinds    []*registry.Kind
-	Cluster  *kube.Cluster
-	Client   client.Client
-	Scope    watcher.Scope
-	Log      logr.Logger
-	Now      func() time.Time
+	// Kinds are all that are registered, since any may have Sensitive paths.
+	Kinds   []*registry.Kind
+	Cluster *kube.Cluster
+	Client  client.Client
+	Scope   watcher.Scope
+	Log     logr.Logger
+	Now     func() time.Time
 	// Poke makes a sync handler due for one parent. It does not block.
 	Poke func(kind *registry.Kind, parent types.NamespacedName, h *registry.Handler)
 	// WakeAll plans every object again.
@@ -48,9 +52,11 @@ type Families struct {
 	marks   marks
 	// resources holds the *kube.Resource of each kind that has been written.
 	resources sync.Map
-	stores    []*store
-	children  map[*registry.Child]*store
-	related   map[*registry.Related]*store
+	// schemas holds the knownSchema of each custom kind whose typed children have had zeros.
+	schemas  sync.Map
+	stores   []*store
+	children map[*registry.Child]*store
+	related  map[*registry.Related]*store
 	// demanded holds the *store of each kind that has been read on demand.
 	demanded sync.Map
 	// toRun hands those stores to Run.
@@ -59,8 +65,8 @@ type Families struct {
 	// mu guards the fields below, and the contents of stores and followers.
 	mu        sync.Mutex
 	followers map[ref][]*follower
-	// orphaning holds the parents whose deletion was seen to spare their children.
-	orphaning map[ref]types.UID
+	// cascades holds the parents whose deletion was seen to be other than in the background.
+	cascades map[ref]cascade
 }
 
 // New makes Families.
@@ -68,7 +74,7 @@ func New(options Options) *Families {
 	f := &Families{
 		options: options, marks: marksOf(options.Operator), toRun: make(chan *store),
 		children: map[*registry.Child]*store{}, related: map[*registry.Related]*store{},
-		followers: map[ref][]*follower{}, orphaning: map[ref]types.UID{},
+		followers: map[ref][]*follower{}, cascades: map[ref]cascade{},
 	}
 	for _, kind := range options.Kinds {
 		for _, h := range kind.Handlers {
@@ -120,25 +126,11 @@ func (f *Families) Problem() error {
 }
 
 // Ready reports whether the caches that a sync handler reads have been filled for a
-// parent in a namespace.
+// parent in a namespace. That of a kind which the cluster lacks holds nobody back.
 // When that becomes so, Families calls WakeAll.
 func (f *Families) Ready(h *registry.Handler, namespace string) bool {
 	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].isReady(namespace) }) &&
 		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].isReady(namespace) })
-}
-
-// Notice must see every watch event of a parent. The only sign of a deletion that
-// orphans is a finalizer, which the garbage collector removes within moments.
-func (f *Families) Notice(kind *registry.Kind, parent *object.Object) {
-	if parent.Deleting && orphans(parent) && slices.Contains(parent.Finalizers(), f.options.Operator.Finalizer()) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.orphaning[ref{kind.GVK.GroupKind(), parent.Key()}] = parent.UID
-	}
-}
-
-func orphans(parent *object.Object) bool {
-	return slices.Contains(parent.Finalizers(), metav1.FinalizerOrphanDependents)
 }
 
 // Forget drops what is known of a parent that is gone.
@@ -150,5 +142,5 @@ func (f *Families) Forget(kind *registry.Kind, key types.NamespacedName) {
 		follower.unsubscribe()
 	}
 	delete(f.followers, parent)
-	delete(f.orphaning, parent)
+	delete(f.cascades, parent)
 }

@@ -30,6 +30,8 @@ type follower struct {
 	// news counts the changes to related objects.
 	news    int
 	streaks map[ref]*streak
+	// imposed holds, for a child whose lists the server itself reorders, the digest that it did so to.
+	imposed map[ref]string
 
 	calls    int
 	lastCall time.Time
@@ -69,7 +71,7 @@ func (f *Families) follow(parent Parent) *follower {
 	}
 	follower := f.followers[name][at]
 	if follower.uid != o.UID {
-		follower.uid, follower.streaks = types.UID(strings.Clone(string(o.UID))), nil
+		follower.uid, follower.streaks, follower.imposed = types.UID(strings.Clone(string(o.UID))), nil, nil
 	}
 	follower.unsubscribe()
 	follower.dropOldStreaks()

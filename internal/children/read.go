@@ -24,7 +24,7 @@ func (c *Call) Children(ctx context.Context, kind schema.GroupVersionKind) ([]st
 		return nil, err
 	}
 	c.looked.Store(true)
-	return texts(c.visible(rules)), nil
+	return c.show(kind, c.visible(rules)...), nil
 }
 
 func (c *Call) rulesFor(kind schema.GroupVersionKind) (*registry.Child, error) {
@@ -45,7 +45,7 @@ func (c *Call) errNotSync(what string) error {
 // visible is the parent's children of one kind, less those that other handlers declared.
 func (c *Call) visible(rules *registry.Child) []*member {
 	return slices.DeleteFunc(c.families.children[rules].childrenOf(c.parent.Object.UID), func(m *member) bool {
-		return m.controller == "" || rules.Inherit != nil && !c.isTied(m) || c.declarer(m) != "" && !c.isDeclarer(m)
+		return m.controller == "" || m.rival != "" || rules.Inherit != nil && !c.isTied(m) || c.declarer(m) != "" && !c.isDeclarer(m)
 	})
 }
 
@@ -61,7 +61,7 @@ func (c *Call) Get(kind schema.GroupVersionKind, key types.NamespacedName) (stri
 		return "", fmt.Errorf("cannot get %s %q in namespace %q: give both", kind.Kind, key.Name, key.Namespace)
 	}
 	if m := s.get(c.follower, key); m != nil {
-		return m.JSON(), nil
+		return c.show(kind, m)[0], nil
 	}
 	return "", apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: resource.Plural}, key.Name)
 }
@@ -72,7 +72,7 @@ func (c *Call) List(kind schema.GroupVersionKind, namespace string, selector lab
 	if err != nil {
 		return nil, err
 	}
-	return texts(s.list(c.follower, namespace, selector)), nil
+	return c.show(kind, s.list(c.follower, namespace, selector)...), nil
 }
 
 // relatedStore finds the cache that covers a namespace, which it clears for a cluster-scoped kind.
@@ -81,6 +81,9 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 		return nil, nil, c.errNotSync("Related")
 	}
 	s, err := c.watched(kind)
+	if err == nil {
+		err = s.checkServed()
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -101,19 +104,11 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 
 func (c *Call) watched(kind schema.GroupVersionKind) (*store, error) {
 	h := c.parent.Handler
-	if at := slices.IndexFunc(h.Related, func(r *registry.Related) bool { return r.GVK == kind }); at >= 0 {
-		return c.families.related[h.Related[at]], nil
+	if related := h.Watched(kind); related != nil {
+		return c.families.related[related], nil
 	}
 	if h.WatchesOnDemand {
 		return c.families.demand(kind)
 	}
 	return nil, fmt.Errorf("the handler does not watch %s in %s: add handler.Watches(%[2]q, %[1]q)", kind.Kind, kind.GroupVersion())
-}
-
-func texts(members []*member) []string {
-	found := make([]string, len(members))
-	for i, m := range members {
-		found[i] = m.JSON()
-	}
-	return found
 }

@@ -2,9 +2,7 @@ package children
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,11 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/children/manifest"
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
-	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/kube"
-	"github.com/gopf-dev/gopf/internal/registry"
 )
 
 // neverStored is a resource version that no object has. An apply that carries it
@@ -51,7 +46,7 @@ func (f *Families) get(ctx context.Context, resource *kube.Resource, key types.N
 
 // apply writes w over one version of a child or, if that is nil, only where there
 // is no object. Anything else is a conflict.
-func (c *Call) apply(ctx context.Context, w *wanted, over *member) (*member, error) {
+func (c *Call) apply(ctx context.Context, w *wanted, over *member) (stored *member, err error) {
 	if err := c.checkBrake(w, over); err != nil {
 		return nil, err
 	}
@@ -60,17 +55,31 @@ func (c *Call) apply(ctx context.Context, w *wanted, over *member) (*member, err
 			return nil, err
 		}
 	}
-	guard := jsondoc.Doc{"resourceVersion": neverStored}
-	if over != nil {
-		guard = jsondoc.Doc{"resourceVersion": over.ResourceVersion, "uid": string(over.UID)}
+	content, err := c.content(ctx, w, over)
+	switch {
+	case err != nil:
+	case over == nil:
+		stored, err = c.send(ctx, w, content, nil)
+	default:
+		stored, err = c.overwrite(ctx, w, content, over)
 	}
-	body := manifest.Body(jsondoc.Merge(w.manifest.Object, jsondoc.Doc{"metadata": guard}))
-	stored, err := c.patch(ctx, w.resource, w.key, client.RawPatch(types.ApplyPatchType, body), client.ForceOwnership)
 	if err != nil {
 		return nil, c.families.hideSecrets(w, err)
 	}
 	c.countWrite(w)
 	return stored, nil
+}
+
+func (c *Call) send(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (*member, error) {
+	return c.patch(ctx, w.resource, w.key, applyPatch(content, over), client.ForceOwnership)
+}
+
+func applyPatch(content jsondoc.Doc, over *member) client.Patch {
+	guard := jsondoc.Doc{"resourceVersion": neverStored}
+	if over != nil {
+		guard = jsondoc.Doc{"resourceVersion": over.ResourceVersion, "uid": string(over.UID)}
+	}
+	return client.RawPatch(types.ApplyPatchType, manifest.Body(jsondoc.Merge(content, jsondoc.Doc{"metadata": guard})))
 }
 
 func (c *Call) prepareDistant(resource *kube.Resource, key types.NamespacedName) error {
@@ -101,14 +110,14 @@ func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.Nam
 }
 
 // remove deletes exactly one version of a child: any other is a conflict. It returns
-// what is then under its name, since a finalizer or a grace period may keep it.
-func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member) (left *member, err error) {
+// what is then under its name, since a finalizer or a grace period may keep it. The
+// policy is always named: by default some kinds, such as Job, leave their children behind.
+func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member, policy metav1.DeletionPropagation) (left *member, err error) {
 	var outcome ownWrite
 	finish := c.beginWrite(resource.Kind, m.Key())
 	defer func() { finish(outcome) }()
-	// Some kinds, such as Job, would by default leave their own children behind.
 	err = c.families.options.Client.Delete(ctx, stub(resource, m.Key()),
-		client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+		client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}, client.PropagationPolicy(policy))
 	if client.IgnoreNotFound(err) != nil {
 		return nil, explain(err, "delete", "delete", resource, m.Key())
 	}
@@ -123,16 +132,20 @@ func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member) (
 }
 
 // discard deletes a child, whichever version it has by now.
-func (c *Call) discard(ctx context.Context, resource *kube.Resource, m *member) error {
+func (c *Call) discard(ctx context.Context, resource *kube.Resource, m *member, policy metav1.DeletionPropagation) error {
 	return c.onChild(ctx, resource, m, func(m *member) error {
-		_, err := c.remove(ctx, resource, m)
+		_, err := c.remove(ctx, resource, m, policy)
 		return err
 	})
 }
 
 // checkCreatable has the server validate w as a new object, before the old one is given up for it.
 func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
-	err := c.families.options.Client.Create(ctx, w.manifest.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	content, err := c.content(ctx, w, nil)
+	if err != nil {
+		return err
+	}
+	err = c.families.options.Client.Create(ctx, &unstructured.Unstructured{Object: content}, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	switch {
 	// These refusals may be due to the old object: it has the name, the quota or the port.
 	case err == nil, apierrors.IsAlreadyExists(err), strings.Contains(err.Error(), "exceeded quota"), strings.Contains(err.Error(), "already allocated"):
@@ -159,16 +172,4 @@ func explain(err error, action, verbs string, resource *kube.Resource, key types
 			action, what, verbs, resource.Plural, ownsCall(resource.Kind, ""), err)
 	}
 	return fmt.Errorf("%s %s: %w", action, what, err)
-}
-
-// hideSecrets masks a child's secret values in the server's refusal, which may quote them.
-func (f *Families) hideSecrets(w *wanted, err error) error {
-	var named []fieldpath.Path
-	if at := slices.IndexFunc(f.options.Kinds, func(k *registry.Kind) bool { return k.GVK.GroupKind() == w.kind }); at >= 0 {
-		named = f.options.Kinds[at].Sensitive
-	}
-	if hidden := redact.Collect(redact.Paths(w.resource.Kind, named), w.manifest.Object).Hide(err.Error()); hidden != err.Error() && !apierrors.IsConflict(err) {
-		return errors.New(hidden)
-	}
-	return err
 }

@@ -7,16 +7,25 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/children/manifest"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
 // untilPoked is the delay of a wait that a child's change will end.
 const untilPoked = time.Hour
+
+// declaration is one child that a handler has declared.
+type declaration struct {
+	*manifest.Manifest
+	// kept is set if an existing child is not to be updated.
+	kept bool
+}
 
 // Declare is handler.Request.Declare.
 func (c *Call) Declare(children []client.Object) error { return c.declare("Declare", children, false) }
@@ -28,18 +37,25 @@ func (c *Call) declare(method string, children []client.Object, keep bool) error
 	if c.follower == nil {
 		return c.errNotSync(method)
 	}
+	var declared []declaration
+	var unreadable []error
+	byKind := map[schema.GroupVersionKind][]jsondoc.Doc{}
+	for _, child := range children {
+		if m, err := manifest.Read(child, c.families.options.Client.Scheme()); err != nil {
+			unreadable = append(unreadable, err)
+		} else {
+			declared, byKind[m.GroupVersionKind()] = append(declared, declaration{m, keep}), append(byKind[m.GroupVersionKind()], m.Object)
+		}
+	}
+	for kind, docs := range byKind {
+		c.conceal(kind, docs...)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.declared == nil {
-		c.declared, c.kept = []*unstructured.Unstructured{}, map[*unstructured.Unstructured]bool{}
+		c.declared = []declaration{}
 	}
-	for _, child := range children {
-		if m, err := manifest.From(child, c.families.options.Client.Scheme()); err != nil {
-			c.unreadable = append(c.unreadable, err)
-		} else {
-			c.declared, c.kept[m] = append(c.declared, m), keep
-		}
-	}
+	c.declared, c.unreadable = append(c.declared, declared...), append(c.unreadable, unreadable...)
 	return nil
 }
 
@@ -78,11 +94,11 @@ func (c *Call) Settle(ctx context.Context) error {
 	if unreadable != nil {
 		return unreadable
 	}
-	all, err := c.wantAll(ctx, declared)
+	var outcome tally
+	all, err := c.wantAll(ctx, declared, &outcome)
 	if err != nil {
 		return err
 	}
-	var outcome tally
 	for _, w := range all {
 		outcome.add(c.converge(ctx, w))
 	}
@@ -91,7 +107,7 @@ func (c *Call) Settle(ctx context.Context) error {
 			outcome.add(c.roll(ctx, rules, slices.DeleteFunc(slices.Clone(all), func(w *wanted) bool { return w.rules != rules })))
 		}
 	}
-	if declared != nil && len(outcome.failures) == 0 {
+	if declared != nil && len(all) == len(declared) && len(outcome.failures) == 0 {
 		c.prune(ctx, all, &outcome)
 	}
 	for _, rules := range c.parent.Handler.Children {
@@ -108,8 +124,9 @@ func (c *Call) Settle(ctx context.Context) error {
 	return outcome.err()
 }
 
-// wantAll checks the whole declaration, so that a bad one changes nothing.
-func (c *Call) wantAll(ctx context.Context, declared []*unstructured.Unstructured) (all []*wanted, err error) {
+// wantAll checks the whole declaration, so that a bad one changes nothing. A child of a
+// kind that the cluster lacks is left out, and waited for.
+func (c *Call) wantAll(ctx context.Context, declared []declaration, outcome *tally) (all []*wanted, err error) {
 	selectors := map[*registry.Child]labels.Selector{}
 	for _, rules := range c.parent.Handler.Children {
 		if selectors[rules], err = c.adoptionSelector(rules); err != nil {
@@ -121,8 +138,12 @@ func (c *Call) wantAll(ctx context.Context, declared []*unstructured.Unstructure
 		if _, err := c.rulesFor(m.GroupVersionKind()); err != nil {
 			return nil, err
 		}
-		w, err := c.want(ctx, m)
+		w, err := c.want(ctx, m.Manifest)
+		_, waits := errors.AsType[*registry.WaitError](err)
 		switch {
+		case waits:
+			outcome.add(err)
+			continue
 		case err != nil:
 			return nil, err
 		case seen[w.ref]:
@@ -133,7 +154,7 @@ func (c *Call) wantAll(ctx context.Context, declared []*unstructured.Unstructure
 			return nil, fmt.Errorf("%s does not match the selector %q, so it would be released at once: give it those labels", w.ref, selectors[w.rules])
 		}
 		w.mark("annotations", c.families.marks.declaredBy, c.parent.Handler.ID)
-		w.kept = c.kept[m]
+		w.kept = m.kept
 		seen[w.ref], all = true, append(all, w)
 	}
 	for _, rules := range c.parent.Handler.Children {
@@ -156,12 +177,12 @@ func (c *Call) prune(ctx context.Context, all []*wanted, outcome *tally) {
 	}
 	for _, rules := range c.parent.Handler.Children {
 		for _, m := range c.visible(rules) {
-			if keep[ref{rules.GVK.GroupKind(), m.Key()}] || !c.isDeclarer(m) || m.Deleting {
+			if keep[ref{rules.GVK.GroupKind(), m.Key()}] || !c.isDeclarer(m) || !m.marked || m.Deleting {
 				continue
 			}
 			resource, err := c.families.resource(ctx, rules.GVK)
 			if err == nil {
-				err = c.discard(ctx, resource, m)
+				err = c.discard(ctx, resource, m, metav1.DeletePropagationBackground)
 			}
 			outcome.add(err)
 		}

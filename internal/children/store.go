@@ -80,7 +80,7 @@ func (f *Families) newStore(from source) *store {
 	s.watcher = watcher.New(watcher.Options{
 		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
-		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll,
+		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll, Withdrawn: s.withdraw,
 	})
 	return s
 }
@@ -108,7 +108,13 @@ func (s *store) Replace(_ context.Context, listing watcher.Listing) {
 	}
 	s.families.mu.Lock()
 	defer s.families.mu.Unlock()
-	defer s.listed.Store(listing.Namespace, true)
+	s.replace(listing, listed)
+	if _, again := s.listed.Swap(listing.Namespace, true); !again && s.watcher.WasUnserved() {
+		s.pokeUsers()
+	}
+}
+
+func (s *store) replace(listing watcher.Listing, listed map[types.NamespacedName]*member) {
 	s.dropLeads(listing)
 	for namespace, objects := range s.objects {
 		for _, old := range objects {
@@ -126,24 +132,36 @@ func (s *store) Replace(_ context.Context, listing watcher.Listing) {
 
 // isListed reports whether the view covers a namespace or, if that is empty, the whole scope.
 func (s *store) isListed(namespace string) bool {
-	_, all := s.listed.Load("")
-	_, one := s.listed.Load(namespace)
-	return all || one || s.watcher.Synced()
+	lacks := func(name string) bool {
+		_, listed := s.listed.Load(name)
+		return !listed
+	}
+	if !lacks("") || !lacks(namespace) {
+		return true
+	}
+	names, fixed := s.scope.Names()
+	return fixed && !slices.ContainsFunc(names, lacks)
+}
+
+func (s *store) isListedAnywhere() bool {
+	for range s.listed.Range {
+		return true
+	}
+	return false
 }
 
 // isReady reports whether the store can serve a parent in a namespace. Other
 // namespaces are waited for until they fail, so that a restart shows no partial view.
 func (s *store) isReady(namespace string) bool {
-	if !s.watcher.Tried() {
+	switch {
+	case !s.watcher.Tried():
 		return false
-	}
-	if namespace != "" {
+	case s.watcher.WasUnserved():
+		return true
+	case namespace != "":
 		return s.isListed(namespace)
 	}
-	for range s.listed.Range {
-		return true
-	}
-	return false
+	return s.isListedAnywhere()
 }
 
 // checkListed keeps a namespace that could not be listed from reading as empty.
@@ -198,9 +216,10 @@ func (s *store) get(reader *follower, key types.NamespacedName) *member {
 
 // list returns the matching objects of one namespace or all, and subscribes a follower to them.
 func (s *store) list(reader *follower, namespace string, selector labels.Selector) (found []*member) {
+	subscribed := plainCopy(selector)
 	s.families.mu.Lock()
-	for _, about := range topicsOfList(namespace, selector) {
-		reader.subscribe(s, about, selector)
+	for _, about := range topicsOfList(namespace, subscribed) {
+		reader.subscribe(s, about, subscribed)
 	}
 	if namespace != "" {
 		found = slices.Collect(maps.Values(s.objects[namespace]))
@@ -211,6 +230,15 @@ func (s *store) list(reader *follower, namespace string, selector labels.Selecto
 	}
 	s.families.mu.Unlock()
 	return sorted(slices.DeleteFunc(found, func(m *member) bool { return !selector.Matches(labels.Set(m.Labels())) }))
+}
+
+// plainCopy is for use under the lock, since a selector may be of the user's own type.
+func plainCopy(selector labels.Selector) labels.Selector {
+	if labels.MatchesNothing(selector) {
+		return labels.Nothing()
+	}
+	requirements, _ := selector.Requirements()
+	return labels.NewSelector().Add(requirements...)
 }
 
 func (s *store) childrenOf(parent types.UID) []*member {

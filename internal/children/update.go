@@ -6,10 +6,9 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -40,12 +39,17 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 		return err
 	}
 	outdated, err := c.needsUpdate(ctx, w, m)
+	leftAlone, met := w.kept || w.rules.Strategy == registry.OnDelete || outdated && w.rules.Rolling, false
+	if err == nil && !leftAlone {
+		met, err = c.isMet(ctx, w, m)
+	}
 	switch {
 	case err != nil:
 	case m.Deleting:
 		return c.awaitDeletion(w, m)
-	case c.isMet(w, m):
-	case w.kept, w.rules.Strategy == registry.OnDelete, outdated && w.rules.Rolling:
+	case met:
+		err = c.restoreOrder(ctx, w, m)
+	case leftAlone:
 		if !c.isTied(m) || !c.isDeclarer(m) || c.namesOtherVersion(m) {
 			_, err = c.adopt(ctx, w.resource, m, c.parent.Handler.ID)
 		}
@@ -72,8 +76,9 @@ func (c *Call) isNeverApplied(m *member) bool {
 	return m.parent != c.parent.Object.UID || m.Annotation(c.families.marks.applied) == ""
 }
 
-// needsUpdate is isOutdated, but has the server confirm that of an adopted child: its
-// values may only be spelled another way, like 500m for 0.5.
+// needsUpdate is isOutdated, but has the server confirm that where the child would be
+// disturbed. An adopted child's values may only be spelled another way, like 500m for 0.5,
+// and a digest may be from before a path was given to OnlyAtCreation.
 func (c *Call) needsUpdate(ctx context.Context, w *wanted, m *member) (bool, error) {
 	if w.kept || m.Deleting || w.rules.Strategy != registry.Recreate && !w.rules.Rolling {
 		return c.isOutdated(w, m), nil
@@ -109,12 +114,18 @@ func (c *Call) UpToDate(ctx context.Context, child client.Object) (bool, error) 
 }
 
 func (c *Call) confirmOutdated(ctx context.Context, w *wanted, m *member) (bool, error) {
-	if outdated := c.isOutdated(w, m); !outdated || !c.isNeverApplied(m) {
+	if outdated := c.isOutdated(w, m); !outdated || !c.isNeverApplied(m) && len(w.rules.OnlyAtCreation) == 0 {
 		return outdated, nil
 	}
-	reply, guard := stub(w.resource, w.key), jsondoc.Doc{"resourceVersion": m.ResourceVersion, "uid": string(m.UID)}
-	patch := client.RawPatch(types.ApplyPatchType, manifest.Body(jsondoc.Merge(w.manifest.Object, jsondoc.Doc{"metadata": guard})))
-	switch err := c.families.options.Client.Patch(ctx, reply, patch, client.DryRunAll, client.ForceOwnership, client.FieldOwner(c.families.options.Operator)); {
+	content, err := c.content(ctx, w, m)
+	if err != nil {
+		return false, err
+	}
+	if len(w.derived(m.applied.In(m.Doc()), content)) > 0 { // a dry run would keep them
+		return true, nil
+	}
+	reply := stub(w.resource, w.key)
+	switch err := c.families.options.Client.Patch(ctx, reply, applyPatch(content, m), client.DryRunAll, client.ForceOwnership, client.FieldOwner(c.families.options.Operator)); {
 	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err): // it cannot be changed in place
 		return true, nil
 	case err != nil:
@@ -147,7 +158,8 @@ func (c *Call) checkDeclarer(w *wanted, m *member) (handedOver bool, err error) 
 
 // update applies the kind's strategy to an outdated child.
 func (c *Call) update(ctx context.Context, w *wanted, m *member) (*member, error) {
-	if w.rules.Strategy != registry.Recreate {
+	// Losing keys that should never have been there is not worth a child's life.
+	if w.rules.Strategy != registry.Recreate || w.withCopied != "" && m.Annotation(c.families.marks.applied) == w.withCopied {
 		return c.apply(ctx, w, m)
 	}
 	if err := c.checkBrake(w, m); err != nil {
@@ -157,7 +169,7 @@ func (c *Call) update(ctx context.Context, w *wanted, m *member) (*member, error
 		return nil, err
 	}
 	c.noteCause(w, m)
-	left, err := c.remove(ctx, w.resource, m)
+	left, err := c.remove(ctx, w.resource, m, metav1.DeletePropagationBackground)
 	switch {
 	case err != nil:
 		return nil, err

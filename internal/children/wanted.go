@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,11 +15,9 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
-	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
 // wanted is a child as it should be, with the operator's marks.
@@ -27,8 +26,16 @@ type wanted struct {
 	manifest *unstructured.Unstructured
 	resource *kube.Resource
 	// rules is what the handler's Owns says of the kind, or the defaults.
-	rules  *registry.Child
+	rules *registry.Child
+	// zeros are left out of the manifest and so of its digest, which then depends on no schema.
+	zeros  manifest.Zeros
 	digest string
+	// equivalents are the digests of manifests that differ in nothing that is ours to keep.
+	equivalents []string
+	// copied are the paths of the parent's bookkeeping that the manifest had, and
+	// withCopied its digest with them, as older builds applied it.
+	copied     []fieldpath.Path
+	withCopied string
 	// distant is set if no owner reference can tie the child to its parent.
 	distant bool
 	// kept is set if an existing child is to be left as it is.
@@ -36,8 +43,14 @@ type wanted struct {
 }
 
 // want places a manifest, which it takes over, and ties it to the parent.
-func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted, error) {
+func (c *Call) want(ctx context.Context, m *manifest.Manifest) (*wanted, error) {
 	parent, marks, kind := c.parent.Object, c.families.marks, m.GroupVersionKind()
+	rules := cmp.Or(c.parent.Handler.Child(kind.GroupKind()), &registry.Child{GVK: kind})
+	if s := c.families.children[rules]; s != nil && s.kind == kind {
+		if err := s.checkServed(); err != nil {
+			return nil, err
+		}
+	}
 	resource, err := c.families.resource(ctx, kind)
 	if err != nil {
 		return nil, err
@@ -51,19 +64,25 @@ func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted,
 		m.SetNamespace(parent.Namespace)
 	}
 	w := &wanted{
-		ref: ref{kind.GroupKind(), client.ObjectKeyFromObject(m)}, manifest: m, resource: resource,
-		rules: c.parent.Handler.Child(kind.GroupKind()), distant: c.isDistant(m.GetNamespace()),
-	}
-	if w.rules == nil {
-		w.rules = &registry.Child{GVK: kind}
+		ref: ref{kind.GroupKind(), client.ObjectKeyFromObject(m)}, manifest: m.Unstructured, zeros: m.Zeros, resource: resource,
+		rules: rules, distant: c.isDistant(m.GetNamespace()),
 	}
 	if w.ref == c.parentRef() {
 		return nil, fmt.Errorf("%s cannot be its own child: change it with Edit", w.ref)
 	}
 	if resource.HasStatus {
 		delete(m.Object, "status")
+		w.zeros = w.zeros.Outside("status")
 	}
-	c.dropCopiedMarks(m)
+	if kube.IsBuiltIn(kind.Group) {
+		w.zeros = manifest.NeededByBuiltIns(w.zeros)
+	}
+	for _, path := range rules.OnlyAtCreation {
+		if list := manifest.ListOn(m.Object, path); list != nil {
+			return nil, fmt.Errorf("%s: OnlyAtCreation cannot lead into a list, as %s does: name the whole list, %s", w.ref, path, list)
+		}
+	}
+	c.dropCopiedMarks(w.manifest)
 	w.mark("labels", marks.parent, string(parent.UID))
 	if err := c.dropCopiedOwner(w); err != nil {
 		return nil, err
@@ -72,34 +91,12 @@ func (c *Call) want(ctx context.Context, m *unstructured.Unstructured) (*wanted,
 		w.mark("annotations", marks.distant, c.parentRef().String())
 	}
 	// The owner reference is left out: another API version of the parent is no other child.
-	w.digest = snapshot.SaltOf(c.families.options.Operator, parent.UID).Hash(jsondoc.Text(m.Object))
+	c.dropCopiedKeysAndDigest(w)
 	w.mark("annotations", marks.applied, w.digest)
 	if !w.distant {
 		m.SetOwnerReferences(append(m.GetOwnerReferences(), c.ownerReference()))
 	}
 	return w, nil
-}
-
-// dropCopiedMarks removes what the operator put on the object that m began as a copy of.
-func (c *Call) dropCopiedMarks(m *unstructured.Unstructured) {
-	marks, operator := c.families.marks, c.families.options.Operator
-	keys := []string{marks.distant, marks.declaredBy, marks.applied, operator.Ledger()}
-	if m.GetAnnotations()[operator.Retry()] == c.parent.Object.Annotation(operator.Retry()) {
-		keys = append(keys, operator.Retry())
-	}
-	for _, key := range keys {
-		unstructured.RemoveNestedField(m.Object, "metadata", "annotations", key)
-	}
-	if len(m.GetAnnotations()) == 0 {
-		m.SetAnnotations(nil)
-	}
-	unstructured.RemoveNestedField(m.Object, "metadata", "labels", operator.Held())
-	if finalizers := m.GetFinalizers(); slices.Contains(finalizers, operator.Finalizer()) {
-		if finalizers = slices.DeleteFunc(finalizers, func(name string) bool { return name == operator.Finalizer() }); len(finalizers) == 0 {
-			finalizers = nil
-		}
-		m.SetFinalizers(finalizers)
-	}
 }
 
 // isDistant reports whether an object in a namespace cannot have the parent as its owner.
@@ -141,28 +138,9 @@ func (c *Call) namesOtherVersion(m *member) bool {
 
 func (c *Call) parentRef() ref { return ref{c.parent.Kind.GVK.GroupKind(), c.parent.Object.Key()} }
 
-// drift names the fields of a child that others have changed since w was applied.
-func (w *wanted) drift(m *member) []fieldpath.Path {
-	if kube.IsBuiltIn(w.kind.Group) {
-		return m.applied.Lost(w.manifest.Object, nil)
-	}
-	return m.applied.Lost(w.manifest.Object, m.Doc())
-}
-
-// isMet reports whether applying w would change nothing.
-func (c *Call) isMet(w *wanted, m *member) bool {
-	return c.isCurrent(w, m) && c.declarer(m) == w.manifest.GetAnnotations()[c.families.marks.declaredBy] &&
-		len(w.drift(m)) == 0 && !c.namesOtherVersion(m)
-}
-
-// isCurrent reports whether w is what was last applied to a child.
-func (c *Call) isCurrent(w *wanted, m *member) bool {
-	return m.Annotation(c.families.marks.applied) == w.digest
-}
-
 // differences names the values in w that a child does not have, marks aside.
 func (w *wanted) differences(m *member) []fieldpath.Path {
-	return slices.DeleteFunc(manifest.Differences(nil, w.manifest.Object, m.Doc()), func(path fieldpath.Path) bool {
+	return slices.DeleteFunc(manifest.Differences(nil, w.standing(w.manifest.Object), m.Doc()), func(path fieldpath.Path) bool {
 		return path[0] == "metadata" && len(path) > 1 && (path[1] == "ownerReferences" || names.IsKey(path[len(path)-1]))
 	})
 }

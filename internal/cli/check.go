@@ -38,6 +38,9 @@ func defineCheck(in *invocation) func(context.Context, []string) error {
 			return err
 		}
 		problems, err := o.Check(ctx, config, httpClient)
+		for _, warning := range o.Registry.Warnings() {
+			problems = append(problems, check.Problem{What: warning.What, Fix: warning.Fix, Warning: true})
+		}
 		if err = errors.Join(err, in.printProblems(problems)); err != nil {
 			return err
 		}

@@ -109,7 +109,7 @@ func New(options Options) (*Engine, error) {
 		e.kinds = append(e.kinds, newKind(e, registered))
 	}
 	e.families = children.New(children.Options{
-		Operator: e.Name, Kinds: e.Registry.Watched(), Cluster: e.cluster, Client: e.Client,
+		Operator: e.Name, Kinds: e.Registry.Kinds, Cluster: e.cluster, Client: e.Client,
 		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.WakeAll,
 	})
 	e.follows = related.New(related.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
@@ -135,7 +135,7 @@ func (e *Engine) Watch(ctx context.Context) {
 
 // Problem says why the operator is not ready, or is nil.
 func (e *Engine) Problem() error {
-	problems := []error{e.families.Problem()}
+	problems := []error{e.families.Problem(), e.follows.Problem()}
 	for _, k := range e.kinds {
 		problems = append(problems, k.problem())
 	}

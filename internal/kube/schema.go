@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -14,34 +16,69 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// Published is what the cluster's OpenAPI document says of a custom kind.
+type Published struct {
+	// Schema is nil if there is none, as for a few seconds after a CRD is installed.
+	Schema *apiextensionsv1.JSONSchemaProps
+	// Tag identifies this version of the document.
+	Tag string
+}
+
 // Schema reads a custom kind's schema from the OpenAPI document, which, unlike the
 // CRD, needs no permission. It returns nil if there is none.
 func (c *Cluster) Schema(ctx context.Context, kind schema.GroupVersionKind) (*apiextensionsv1.JSONSchemaProps, error) {
-	body, err := do(ctx, c.rest.Get().AbsPath("/openapi/v3", groupPath(kind)))
-	if apierrors.IsNotFound(err) {
-		return nil, nil
+	published, err := c.SchemaSince(ctx, kind, "")
+	if published == nil {
+		return nil, err
 	}
+	return published.Schema, err
+}
+
+// SchemaSince is Schema, but downloads nothing and returns nil if the document still has a tag.
+func (c *Cluster) SchemaSince(ctx context.Context, kind schema.GroupVersionKind, tag string) (*Published, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Not through the REST client, which does not show a reply's headers.
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath("/openapi/v3", groupPath(kind)).URL().String(), nil)
 	if err != nil {
 		return nil, err
+	}
+	request.Header.Set("Accept", "application/json")
+	if tag != "" {
+		request.Header.Set("If-None-Match", tag)
+	}
+	reply, err := c.rest.Client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reply.Body.Close() }() // nothing more is wanted from it
+	switch reply.StatusCode {
+	case http.StatusOK:
+	case http.StatusNotModified:
+		return nil, nil
+	case http.StatusNotFound:
+		return &Published{}, nil
+	default:
+		return nil, apierrors.NewGenericServerResponse(reply.StatusCode, "get", schema.GroupResource{}, "", "get "+request.URL.Path, 0, true)
 	}
 	var document struct {
 		Components struct {
 			Schemas map[string]json.RawMessage `json:"schemas"`
 		} `json:"components"`
 	}
-	if err := json.Unmarshal(body, &document); err != nil {
-		return nil, err
+	if err := json.NewDecoder(reply.Body).Decode(&document); err != nil {
+		return nil, fmt.Errorf("decode %s: %w", request.URL.Path, err)
 	}
+	found := &Published{Tag: reply.Header.Get("ETag")}
 	for _, text := range document.Components.Schemas {
 		var marked struct {
 			Kinds []metav1.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
 		}
 		if json.Unmarshal(text, &marked) == nil && slices.Contains(marked.Kinds, metav1.GroupVersionKind(kind)) {
-			found := &apiextensionsv1.JSONSchemaProps{}
-			return found, json.Unmarshal(text, found)
+			return found, json.Unmarshal(text, &found.Schema)
 		}
 	}
-	return nil, nil
+	return found, nil
 }
 
 const (

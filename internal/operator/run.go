@@ -229,6 +229,9 @@ func (r *runner) live(ctx context.Context) (err error) {
 		return registry.ErrRunning
 	}
 	defer disconnect()
+	for _, warning := range r.Registry.Warnings() {
+		r.log.Info("Warning about a registration", "warning", warning.What, "fix", warning.Fix)
+	}
 	r.Registry.UseSchemas(r.cluster.RecentSchemas(r.log))
 	// First, since a start-up handler's read may take conversion.
 	admit, unregister, err := r.registerWebhooks(ctx)

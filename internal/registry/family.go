@@ -1,7 +1,9 @@
 package registry
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -9,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/yamldoc"
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 // Child is a kind that a handler creates objects of.
@@ -29,13 +33,35 @@ type Child struct {
 	// FormerManagers are the field managers that lose their fields in an inherited child.
 	FormerManagers []string
 
+	// OnlyAtCreation are the paths that are left to others once a child exists.
+	OnlyAtCreation []fieldpath.Path
+
 	Strategy Strategy
 	// Rolling changes one child at a time.
 	Rolling bool
 	// AwaitReady keeps the handler waiting until the children are ready.
 	AwaitReady bool
-	// Checks say whether a child is ready. Without any, kstatus's rules do.
+	// Checks say whether a child is ready. Without any, its kind's rules do.
 	Checks []Check
+
+	// isDefault is set if it was given to For.
+	isDefault bool
+}
+
+// SetOnlyAtCreation adds paths to OnlyAtCreation.
+func (c *Child) SetOnlyAtCreation(texts []string) error {
+	paths, err := ParsePaths(texts)
+	for _, path := range paths {
+		isOneKey := len(path) == 3 && (path[1] == "labels" || path[1] == "annotations") && !names.IsKey(path[2])
+		if path[0] == "apiVersion" || path[0] == "kind" || path[0] == "metadata" && !isOneKey {
+			return fmt.Errorf("the operator has to keep %s: in metadata, name single labels and annotations of your own", path)
+		}
+		if path[0] == "stringData" && c.GVK.GroupKind() == (schema.GroupKind{Kind: "Secret"}) { // it is stored as data
+			path[0] = "data"
+		}
+	}
+	c.OnlyAtCreation = append(c.OnlyAtCreation, paths...)
+	return err
 }
 
 // Strategy is how a child that differs from its declaration is updated.
@@ -59,6 +85,8 @@ type Related struct {
 	AnyNamespace bool
 	// Selector is the label selector that bounds the cache, or empty.
 	Selector string
+
+	isDefault bool
 }
 
 // Family is one call's access to other objects.
@@ -72,6 +100,8 @@ type Family interface {
 	Children(ctx context.Context, kind schema.GroupVersionKind) ([]string, error)
 	Get(kind schema.GroupVersionKind, key types.NamespacedName) (string, error)
 	List(kind schema.GroupVersionKind, namespace string, selector labels.Selector) ([]string, error)
+	// NoteCascade stores, for CleanUp, how the object's deletion is to treat its children.
+	NoteCascade(ctx context.Context)
 	// CleanUp is the work of the handler named ChildCleanupID.
 	CleanUp(ctx context.Context) error
 }
@@ -86,7 +116,36 @@ func (h *Handler) Child(kind schema.GroupKind) *Child {
 
 // Own adds a child kind. It replaces an earlier entry, such as the kind's default.
 func (h *Handler) Own(child *Child) {
+	if earlier := h.Child(child.GVK.GroupKind()); earlier != nil && !earlier.isDefault {
+		h.repeated = append(h.repeated, "Owns "+child.GVK.Kind)
+	}
 	h.Children = append(slices.DeleteFunc(h.Children, func(c *Child) bool { return c.GVK.GroupKind() == child.GVK.GroupKind() }), child)
+}
+
+// Watched returns how the handler watches a kind, or nil if it does not.
+func (h *Handler) Watched(kind schema.GroupVersionKind) *Related {
+	if at := slices.IndexFunc(h.Related, func(r *Related) bool { return r.GVK == kind }); at >= 0 {
+		return h.Related[at]
+	}
+	return nil
+}
+
+// Relate is Own for a related kind.
+func (h *Handler) Relate(related *Related) {
+	earlier := h.Watched(related.GVK)
+	if earlier != nil && !earlier.isDefault {
+		h.repeated = append(h.repeated, "Watches "+related.GVK.Kind)
+	}
+	h.Related = append(slices.DeleteFunc(h.Related, func(r *Related) bool { return r == earlier }), related)
+}
+
+func (h *Handler) markDefaults() {
+	for _, child := range h.Children {
+		child.isDefault = true
+	}
+	for _, related := range h.Related {
+		related.isDefault = true
+	}
 }
 
 // ParseYAML reads the objects of a manifest.
@@ -121,9 +180,20 @@ func (k *Kind) addChildCleanup() {
 	for _, h := range k.Handlers {
 		if h.HoldsFinalizer() {
 			cleanup.After = append(cleanup.After, h.ID)
+			cmp.Or(h.HoldFor, h).noteCascadeFirst()
 		}
 	}
 	k.Handlers = append(k.Handlers, cleanup)
+}
+
+// noteCascadeFirst is for a handler that the clean-up waits for, maybe past a restart.
+func (h *Handler) noteCascadeFirst() {
+	if fn := h.Func; fn != nil {
+		h.Func = func(ctx context.Context, call *Call) (any, error) {
+			call.Session.Family().NoteCascade(ctx)
+			return fn(ctx, call)
+		}
+	}
 }
 
 func (k *Kind) lastHandler() *Handler {

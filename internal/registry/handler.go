@@ -98,6 +98,10 @@ type Handler struct {
 	// Hold is the delete handler that keeps the finalizer for a sync handler, or nil.
 	// HoldFor leads back. A hold is never called: it is only owed or not.
 	Hold, HoldFor *Handler
+
+	scope *Scope
+	// repeated names the options that have replaced an earlier one of the handler's own.
+	repeated []string
 }
 
 // Limits hold calls back for the sake of something outside the cluster.
@@ -125,7 +129,7 @@ func (h *Handler) HoldsFinalizer() bool { return h.Cause == Delete && !h.NoFinal
 // notes any mistakes, and adds the handler to no list.
 func (s *Scope) NewHandler(source Source, cause Cause, id string, options []Option) *Handler {
 	h := &Handler{
-		ID: id, Cause: cause, Source: source, Codec: s.Codec, ResultPath: fieldpath.Path{id},
+		ID: id, Cause: cause, Source: source, Codec: s.Codec, scope: s, ResultPath: fieldpath.Path{id},
 		FirstDelay: time.Second, MaxDelay: 5 * time.Minute, Timeout: 10 * time.Minute, StopTimeout: 30 * time.Second,
 	}
 	for _, option := range s.defaults {
@@ -133,6 +137,8 @@ func (s *Scope) NewHandler(source Source, cause Cause, id string, options []Opti
 			_ = option.OnHandler(h) // For has reported it
 		}
 	}
+	s.causes |= cause
+	h.markDefaults()
 	for _, option := range options {
 		if err := option.applyTo(h); err != nil {
 			s.Registry.Mistake(source, "handler %q: %s: %w", id, option.Name, err)

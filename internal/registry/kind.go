@@ -84,7 +84,10 @@ type Scope struct {
 	Registry *Registry
 	Kind     *Kind
 	Codec    *Codec
+	source   Source
 	defaults []Option
+	// causes are those of the handlers that were made in the scope.
+	causes Cause
 }
 
 var kindName = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
@@ -107,7 +110,8 @@ func (r *Registry) For(source Source, apiVersion, kind string, codec *Codec, opt
 	if at < 0 {
 		at, r.Kinds = len(r.Kinds), append(r.Kinds, &Kind{GVK: gvk, Source: source, Codec: codec})
 	}
-	scope := &Scope{Registry: r, Kind: r.Kinds[at], Codec: codec}
+	scope := &Scope{Registry: r, Kind: r.Kinds[at], Codec: codec, source: source}
+	r.scopes = append(r.scopes, scope)
 	for _, option := range options {
 		if err := scope.addDefault(option); err != nil {
 			r.Mistake(source, "%s: %s: %w", kind, option.Name, err)

@@ -25,6 +25,7 @@ type Registry struct {
 	RawConversions []RawConversion
 
 	mistakes []error
+	scopes   []*Scope
 	reader   atomic.Pointer[Reader]
 	schemas  atomic.Pointer[Schemas]
 }

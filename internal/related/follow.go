@@ -5,6 +5,8 @@ package related
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"hash/maphash"
 	"maps"
 	"strings"
@@ -107,6 +109,25 @@ func (s *Set) Add(who Follower, kind schema.GroupVersionKind, text string) error
 		s.poke(who)
 	}
 	return nil
+}
+
+// Problem names the permissions that are missing for objects that are followed, or is nil.
+func (s *Set) Problem() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var problems []error
+	for _, f := range s.feeds {
+		if f.watcher.Problem() == nil {
+			continue
+		}
+		for key := range f.waiting {
+			if err := f.watcher.ProblemIn(key.Namespace); kube.LacksPermission(err) {
+				problems = append(problems, fmt.Errorf("cannot follow: %w", err))
+				break
+			}
+		}
+	}
+	return errors.Join(problems...)
 }
 
 // Drop ends all that a follower follows.

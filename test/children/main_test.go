@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -84,4 +85,11 @@ func beforeFirst(b *bed.Bed, method, pathSuffix string, interfere func()) {
 func awaitMessage(b *bed.Bed, name, text string) {
 	b.T.Helper()
 	b.Eventually(name+" to report "+text, func() bool { return strings.Contains(b.Widgets.Ready(name), text) })
+}
+
+// crdWithSpec is a kind whose spec has the schema that is given as YAML.
+func crdWithSpec(kind, spec string) *apiextensionsv1.CustomResourceDefinition {
+	crd, like := bed.CRD(kind, bed.Anything), bed.CRD(kind, spec)
+	crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"] = like.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"]
+	return crd
 }

@@ -3,7 +3,9 @@ package children
 import (
 	"context"
 	"crypto/rand"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,16 +102,65 @@ func TestAParentsOwnStatusIsNoNews(t *testing.T) {
 	b.Calls.Are("sync", "sync")
 }
 
-func TestSyncWaitsForAMissingKind(t *testing.T) {
+func TestAnAbsentKindHoldsBackOnlyThoseThatNeedIt(t *testing.T) {
 	b := bed.New(t)
-	kind := "Late" + b.Namespace[len("test-"):]
-	run := b.Start(declaring(b, colorMaps, handler.Owns("example.com/v1", kind)))
-	b.Widgets.Create("w", "spec: {size: a}")
-	b.AwaitLog("does not serve " + kind)
-	b.Contains(run.Problem(), kind)
-	b.Calls.Are()
-	b.Install(bed.CRD(kind, bed.Anything))
-	b.Widgets.Await("w", "status.sync", "a")
+	crd, monitors, maps := bed.CRD("Monitor", bed.Anything), b.Objects("optional.example.com/v1", "Monitor"), b.Objects("v1", "ConfigMap")
+	crd.Spec.Group, crd.Name = monitors.Kind.Group, "monitors."+monitors.Kind.Group
+	version := monitors.Kind.GroupVersion().String()
+	run := b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			r.Declare(configMap(r.Object.Name, r.Object.Spec.Size))
+			monitor := named(r.Object.Name, "{apiVersion: "+version+", kind: Monitor}")
+			_, err := handler.Children[bed.Widget](ctx, r, version, "Monitor")
+			switch r.Object.Name {
+			case "declares":
+				r.Declare(monitor)
+			case "applies":
+				err = r.Apply(ctx, monitor)
+			case "reads":
+				_, err = handler.Related[bed.Widget](r, version, "Monitor").List(b.Namespace, nil)
+			}
+			return nil, err
+		}, ownsMaps, handler.Owns(version, "Monitor", handler.AwaitReady()), handler.Watches(version, "Monitor"), handler.Backoff(time.Hour, time.Hour))
+	}, runtime.WithNamespaces(b.Namespace, b.NewNamespace("second")))
+	needy := []string{"declares", "applies", "reads"}
+	for _, name := range append(needy, "plain") {
+		b.Widgets.Create(name, "{}")
+	}
+	for round, size := range []string{"before its CRD", "after its CRD is removed"} {
+		if round > 0 {
+			b.Must(b.Client.Delete(b.Ctx, crd.DeepCopy()))
+		}
+		for _, name := range needy {
+			b.Widgets.AwaitReady(name, "False Waiting sync: the cluster does not serve Monitor")
+		}
+		for _, name := range []string{"plain", "declares"} {
+			b.Widgets.Patch(name, sized(size))
+			maps.Await(name, "data.size", size)
+		}
+		b.Widgets.AwaitReady("plain", "True")
+		b.Contains(run.Problem(), "Monitor")
+
+		b.Install(crd.DeepCopy())
+		for _, name := range needy {
+			b.Widgets.AwaitReady(name, "True")
+		}
+		b.Equal("made "+size, []bool{monitors.Get("declares") != nil, monitors.Get("applies") != nil}, []bool{true, true})
+		run.AwaitReady()
+	}
+}
+
+func TestAFollowThatMayNotBeWatchedMakesTheOperatorUnready(t *testing.T) {
+	b := bed.New(t)
+	token := b.Objects("v1", "Secret").Create("token", "{}")
+	allow := forbid(b, "/secrets")
+	run := b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(_ context.Context, r *bed.Request) (any, error) { return nil, r.Follow(token) })
+	}).AwaitReady()
+	b.Widgets.Create("w", "{}")
+	b.Eventually("the problem", func() bool { return strings.Contains(run.Problem(), "no permission to list secrets") })
+	allow()
+	run.AwaitReady()
 }
 
 func TestALoopThroughARelatedObjectIsReported(t *testing.T) {

@@ -197,6 +197,23 @@ func TestRollingDoesNotTrustTheCache(t *testing.T) {
 	f.expect("/a: ", "v2 v1 v1")
 }
 
+func TestAwaitReadyWaitsForAJobToComplete(t *testing.T) {
+	b := bed.New(t)
+	jobs := b.Objects("batch/v1", "Job")
+	b.Start(declaring(b, fromSpec, handler.Owns("batch/v1", "Job", handler.AwaitReady())))
+	for _, name := range []string{"good", "bad"} {
+		b.Widgets.Create(name, sized("{apiVersion: batch/v1, kind: Job, spec: {"+template("restartPolicy: Never, "+web(""))+"}}"))
+		awaitMessage(b, name, "Job "+b.Namespace+"/"+name+" is not ready: it has not started")
+		jobs.PatchStatus(name, `{startTime: "2026-01-01T00:00:00Z", active: 1}`)
+		awaitMessage(b, name, "it has not completed")
+	}
+	jobs.PatchStatus("bad", `{active: 0, failed: 1, conditions: [{type: FailureTarget, status: "True", reason: BackoffLimitExceeded}]}`)
+	awaitMessage(b, "bad", "it has failed: BackoffLimitExceeded")
+	jobs.PatchStatus("good", `{active: 0, succeeded: 1, completionTime: "2026-01-01T00:01:00Z",
+		conditions: [{type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]}`)
+	b.Widgets.AwaitReady("good", "True")
+}
+
 func TestAwaitReady(t *testing.T) {
 	b := bed.New(t)
 	deployments := b.Objects("apps/v1", "Deployment")

@@ -17,7 +17,7 @@ import (
 func TestCheckNamesMissingAndMisnamedKinds(t *testing.T) {
 	b := bed.New(t)
 	output := inProcess(t, bed.Name, func(op *runtime.Operator) {
-		handler.For[bed.Widget](op, "absent.example.com/v1", "Own", handler.DefineCRD()).OnCreate("make", nothing, handler.Owns("absent.example.com/v1", "Child"))
+		handler.For[bed.Widget](op, "absent.example.com/v1", "Own", handler.DefineCRD()).OnCreate("make", nothing, handler.Owns("absent.example.com/v1", "Child", handler.AwaitReady()))
 		handler.For[bed.Widget](op, "example.com/v1", "Planet").OnCreate("make", nothing)
 		handler.For[bed.Widget](op, "example.com/v1", "Gadget").OnCreate("make", nothing)
 	})
@@ -25,6 +25,7 @@ func TestCheckNamesMissingAndMisnamedKinds(t *testing.T) {
 	b.Equal("exit code", code, 1)
 	b.Contains(squeezed(text),
 		"does not serve Own in absent.example.com/v1 Fix: apply the output of the manifests command, or use run --install-crds",
+		`handler "make": Owns Child with AwaitReady, which create handlers ignore Fix: declare these children in a sync handler`,
 		"does not serve Child in absent.example.com/v1 Fix: install its CRD",
 		`runtime.WithClusterResource("example.com/v1", "Planet", "planets")`, "problems found: 2")
 }

@@ -1,7 +1,8 @@
-// Package managed finds drift from an object's managed fields.
+// Package managed reads an object's managed fields, to find drift and the fields of
+// others that an apply would wrongly leave behind.
 //
-// Comparing values cannot: the server adds defaults and rewrites quantities, and
-// only a schema tells a list that others may add to from one that is ours whole.
+// Comparing values cannot find drift: the server adds defaults and rewrites quantities,
+// and only a schema tells a list that others may add to from one that is ours whole.
 // But whoever changes or removes a field that we applied takes it out of our set.
 // So an object is as we applied it exactly if the set still covers the manifest.
 package managed
@@ -30,6 +31,37 @@ func AppliedBy(manager, object string) Set {
 		}
 	}
 	return ""
+}
+
+// Wrote reports whether a manager is on record, in the JSON of an object, for any of
+// some fields of its metadata, each given as the way to it in a set. A copy of the
+// object has the same fields, but under the name of whoever made the copy.
+func Wrote(manager, object string, places ...[]string) bool {
+	for _, entry := range gjson.Get(object, "metadata.managedFields").Array() {
+		if entry.Get("manager").Str != manager {
+			continue
+		}
+		for _, place := range places {
+			found := entry.Get("fieldsV1.f:metadata")
+			for _, name := range place {
+				found = found.Get(gjson.Escape(name))
+			}
+			if found.Exists() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Cedes reports whether the set has fields of the object around a path, but not the one
+// at it. An apply that lacks that field then leaves it alone.
+func (s Set) Cedes(path fieldpath.Path) bool {
+	set := jsondoc.Parse(string(s))
+	for _, key := range path[:len(path)-1] {
+		set = jsondoc.Child(set, "f:"+key)
+	}
+	return len(set) > 0 && set["f:"+path[len(path)-1]] == nil
 }
 
 // untracked are the fields that have no manager.

@@ -25,8 +25,23 @@ var serverMetadata = []string{
 	"deletionGracePeriodSeconds", "managedFields", "selfLink",
 }
 
-// From returns the manifest of child, which shares no memory with it.
+// Manifest is a child as its author gave it.
+type Manifest struct {
+	*unstructured.Unstructured
+	Zeros Zeros
+}
+
+// From is Read for a caller that has no server to ask about zeros.
 func From(child client.Object, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
+	m, err := Read(child, scheme)
+	if err != nil {
+		return nil, err
+	}
+	return m.Unstructured, nil
+}
+
+// Read returns the manifest of child, which shares no memory with it.
+func Read(child client.Object, scheme *runtime.Scheme) (*Manifest, error) {
 	if value := reflect.ValueOf(child); child == nil || value.Kind() == reflect.Pointer && value.IsNil() {
 		return nil, errors.New("a child is nil: leave it out")
 	}
@@ -34,7 +49,7 @@ func From(child client.Object, scheme *runtime.Scheme) (*unstructured.Unstructur
 	if err != nil {
 		return nil, err
 	}
-	doc, err := encode(child)
+	doc, zeros, err := encode(child)
 	if err != nil {
 		return nil, fmt.Errorf("%s %q cannot be encoded: %w", kind.Kind, child.GetName(), err)
 	}
@@ -55,7 +70,7 @@ func From(child client.Object, scheme *runtime.Scheme) (*unstructured.Unstructur
 	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
 		err = foldStringData(m)
 	}
-	return m, err
+	return &Manifest{m, zeros.Outside("metadata")}, err
 }
 
 func kindOf(child client.Object, scheme *runtime.Scheme) (schema.GroupVersionKind, error) {
@@ -69,22 +84,23 @@ func kindOf(child client.Object, scheme *runtime.Scheme) (schema.GroupVersionKin
 	return kind, nil
 }
 
-func encode(child client.Object) (doc jsondoc.Doc, err error) {
+func encode(child client.Object) (doc jsondoc.Doc, zeros Zeros, err error) {
 	defer registry.Recover("MarshalJSON", &err)
 	var typed, source any = child, child
 	switch child := child.(type) {
 	case *registry.Plain:
 		if child.Err != nil {
-			return nil, child.Err
+			return nil, nil, child.Err
 		}
 		typed, source = child.Value, child.Object
 	case runtime.Unstructured:
-		return jsondoc.From(child.UnstructuredContent())
+		doc, err = jsondoc.From(child.UnstructuredContent())
+		return doc, nil, err
 	}
 	if doc, err = jsondoc.From(source); err == nil {
-		dropZeros(reflect.ValueOf(typed), doc)
+		zeros = dropZeros(nil, reflect.ValueOf(typed), doc)
 	}
-	return doc, err
+	return doc, zeros, err
 }
 
 func dropNulls(value any) {

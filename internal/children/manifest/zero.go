@@ -3,60 +3,88 @@ package manifest
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
 var marshaler = reflect.TypeFor[json.Marshaler]()
 
+// Zeros are the fields that were left out of a typed child for being zero, though
+// its type does not mark them omitempty. Only the server's schema tells which of them
+// must be sent.
+type Zeros []zero
+
+type zero struct {
+	// path names an item of a list by its position.
+	path fieldpath.Path
+	// value is nil for a nil pointer, slice or map.
+	value any
+	// inner are the zeros in a struct.
+	inner Zeros
+}
+
 // dropZeros removes from encoded the struct fields that are zero in value. Items
 // of lists and maps stay, as does a pointer to zero: someone had to put them there.
-func dropZeros(value reflect.Value, encoded any) {
+func dropZeros(path fieldpath.Path, value reflect.Value, encoded any) (dropped Zeros) {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
 	if !value.IsValid() || encodesItself(value.Type()) {
-		return
+		return nil
 	}
 	switch encoded := encoded.(type) {
 	case []any:
 		if (value.Kind() == reflect.Slice || value.Kind() == reflect.Array) && value.Len() == len(encoded) {
 			for i, item := range encoded {
-				dropZeros(value.Index(i), item)
+				dropped = append(dropped, dropZeros(path.Child(strconv.Itoa(i)), value.Index(i), item)...)
 			}
 		}
 	case jsondoc.Doc:
 		if value.Kind() == reflect.Struct {
-			dropZeroFields(value, encoded)
-		} else if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String {
+			return dropZeroFields(path, value, encoded)
+		}
+		if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String {
 			for key, item := range value.Seq2() {
-				dropZeros(item, encoded[key.String()])
+				dropped = append(dropped, dropZeros(path.Child(key.String()), item, encoded[key.String()])...)
 			}
 		}
 	}
+	return dropped
 }
 
-func dropZeroFields(value reflect.Value, doc jsondoc.Doc) {
+func dropZeroFields(path fieldpath.Path, value reflect.Value, doc jsondoc.Doc) (dropped Zeros) {
 	for i := range value.NumField() {
 		field, fieldValue := value.Type().Field(i), value.Field(i)
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" && field.Anonymous {
-			dropZeros(fieldValue, doc)
+			dropped = append(dropped, dropZeros(path, fieldValue, doc)...)
 			continue
 		}
 		if name == "" {
 			name = field.Name
 		}
 		encoded, present := doc[name]
-		if !present || !field.IsExported() && !field.Anonymous {
+		omits := strings.Contains(options, "omitempty") || strings.Contains(options, "omitzero")
+		isNil := (fieldValue.Kind() == reflect.Slice || fieldValue.Kind() == reflect.Map) && fieldValue.IsNil() // a dressed struct has lost its nulls
+		if !present && (omits || !isNil) || !field.IsExported() && !field.Anonymous {
 			continue
 		}
-		dropZeros(fieldValue, encoded)
-		if fieldValue.IsZero() && isZeroOf(field.Type, encoded) {
-			delete(doc, name)
+		inner := dropZeros(path.Child(name), fieldValue, encoded)
+		if !fieldValue.IsZero() || !isZeroOf(field.Type, encoded) {
+			dropped = append(dropped, inner...)
+			continue
+		}
+		delete(doc, name)
+		// encoding/json ignores omitempty on a struct, such as a Duration.
+		if len(inner) > 0 || !omits {
+			dropped = append(dropped, zero{path.Child(name), encoded, inner})
 		}
 	}
+	return dropped
 }
 
 // isZeroOf guards what was set on a dressed struct's copy rather than on the struct.
@@ -69,3 +97,26 @@ func isZeroOf(t reflect.Type, encoded any) bool {
 }
 
 func encodesItself(t reflect.Type) bool { return reflect.PointerTo(t).Implements(marshaler) }
+
+// Outside leaves out the zeros in one top-level field.
+func (zs Zeros) Outside(field string) Zeros {
+	return slices.DeleteFunc(zs, func(z zero) bool { return z.path[0] == field })
+}
+
+// AddTo returns a manifest with the zeros put back. It changes neither.
+func (zs Zeros) AddTo(doc jsondoc.Doc) jsondoc.Doc {
+	if len(zs) > 0 {
+		doc = deepCopy(doc)
+		zs.putIn(doc)
+	}
+	return doc
+}
+
+func (zs Zeros) putIn(doc jsondoc.Doc) {
+	for _, z := range zs {
+		if parent, isObject := at(doc, z.path[:len(z.path)-1]).(jsondoc.Doc); isObject && z.value != nil {
+			parent[z.path[len(z.path)-1]] = deepCopy(z.value)
+			z.inner.putIn(doc)
+		}
+	}
+}

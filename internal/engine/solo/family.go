@@ -191,6 +191,9 @@ func (f *Family) List(kind schema.GroupVersionKind, namespace string, selector l
 	return objects.List(kind, namespace, selector), err
 }
 
+// NoteCascade is part of registry.Family.
+func (*Family) NoteCascade(context.Context) {}
+
 // CleanUp is part of registry.Family.
 func (*Family) CleanUp(context.Context) error {
 	return errors.New("the clean-up of children needs a cluster")

@@ -167,6 +167,7 @@ func (s *stream) Replace(items []any, version string) error {
 		}
 	}
 	options.Sink.Replace(s.ctx, listing)
+	s.feed.delivered.Store(&s.namespace)
 	s.listed.Store(true)
 	if s.watches = 0; s.streaming {
 		s.watches = 1

@@ -63,6 +63,9 @@ type Options struct {
 	// Progressed, if set, is called after a namespace's first listing or first failure,
 	// and when the kind is first found not to be served, if that leaves the watcher Tried.
 	Progressed func()
+	// Withdrawn, if set, is called with the Namespace of a listing that no longer holds,
+	// since the cluster has stopped serving the kind.
+	Withdrawn func(namespace string)
 }
 
 // Watcher watches one kind.
@@ -71,6 +74,8 @@ type Watcher struct {
 	resource atomic.Pointer[kube.Resource]
 	unserved atomic.Bool
 	feeds    []*feed
+	// wasUnserved is set once the cluster has said that it does not serve the kind.
+	wasUnserved atomic.Bool
 }
 
 // New makes a Watcher, with one watch for each fixed namespace.
@@ -146,15 +151,34 @@ func (w *Watcher) Problem() error {
 	return errors.Join(problems...)
 }
 
+// WasUnserved reports whether the cluster has ever said that it does not serve the kind.
+func (w *Watcher) WasUnserved() bool { return w.wasUnserved.Load() }
+
+// ProblemIn is Problem for the objects of one namespace.
+func (w *Watcher) ProblemIn(namespace string) error {
+	if f := w.feedOf(namespace); f != nil {
+		return *f.problem.Load()
+	}
+	return nil
+}
+
 // Reached reports whether a namespace's events have arrived up to a resource version.
 func (w *Watcher) Reached(namespace, version string) bool {
+	f := w.feedOf(namespace)
+	if f == nil {
+		return false
+	}
+	reflector := f.reflector.Load()
+	return reflector != nil && !object.Precedes(reflector.LastSyncResourceVersion(), version) && reflector.LastSyncResourceVersion() != ""
+}
+
+func (w *Watcher) feedOf(namespace string) *feed {
 	for _, f := range w.feeds {
 		if f.scopeName == namespace || f.scopeName == "" || namespace == "" {
-			reflector := f.reflector.Load()
-			return reflector != nil && !object.Precedes(reflector.LastSyncResourceVersion(), version) && reflector.LastSyncResourceVersion() != ""
+			return f
 		}
 	}
-	return false
+	return nil
 }
 
 // feed is the watch of one namespace, or of all.
@@ -166,6 +190,8 @@ type feed struct {
 	problem   atomic.Pointer[error]
 	reported  atomic.Bool
 	reflector atomic.Pointer[cache.Reflector]
+	// delivered is the Namespace of the listing that the sink has, or nil.
+	delivered atomic.Pointer[string]
 	stream    atomic.Pointer[stream]
 	// pagesOnly is set once the server has been seen to ignore the request for a streamed listing.
 	pagesOnly atomic.Bool
@@ -202,7 +228,9 @@ func (f *feed) listAndWatch(ctx context.Context) error {
 	options := f.watcher.options
 	resource, err := options.Cluster.Discover(ctx, options.Parser.Kind)
 	if _, notServed := errors.AsType[*kube.NotServedError](err); notServed || err == nil {
-		f.watcher.resource.Store(resource)
+		if f.watcher.resource.Store(resource); notServed {
+			f.withdraw()
+		}
 		if !f.watcher.unserved.Swap(notServed) && notServed && f.tried.Load() {
 			f.progress()
 		}
@@ -238,6 +266,13 @@ func (f *feed) progress() {
 	f.tried.Store(true)
 	if w := f.watcher; w.options.Progressed != nil && w.Tried() {
 		w.options.Progressed()
+	}
+}
+
+func (f *feed) withdraw() {
+	f.watcher.wasUnserved.Store(true)
+	if namespace, withdrawn := f.delivered.Swap(nil), f.watcher.options.Withdrawn; namespace != nil && withdrawn != nil {
+		withdrawn(*namespace)
 	}
 }
 
