@@ -1,36 +1,21 @@
 package finalizer_test
 
 import (
-	"context"
-	"errors"
-	"log"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 )
 
 var cluster client.WithWatch
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run(m *testing.M) error {
-	ctrllog.SetLogger(logr.Discard())
-	box, err := sandbox.Start(context.Background(), sandbox.Options{NoControllerManager: true})
-	if err != nil {
+	testcluster.Main(m, sandbox.Options{NoControllerManager: true}, func(c *testcluster.Cluster) (err error) {
+		cluster, err = client.NewWithWatch(c.Config, client.Options{})
 		return err
-	}
-	if cluster, err = client.NewWithWatch(box.Config, client.Options{}); err == nil {
-		m.Run()
-	}
-	return errors.Join(err, box.Stop())
+	})
 }
 
 func must(t *testing.T, err error) {

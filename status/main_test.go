@@ -1,32 +1,22 @@
 package status_test
 
 import (
-	"context"
-	"errors"
 	"log"
 	"reflect"
 	"testing"
 
-	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 )
 
 var cluster client.WithWatch
 
 func TestMain(m *testing.M) {
-	if err := run(m); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run(m *testing.M) error {
-	ctrllog.SetLogger(logr.Discard())
 	type Widget struct {
 		metav1.ObjectMeta `json:"metadata"`
 	}
@@ -34,16 +24,13 @@ func run(m *testing.M) error {
 		Group: "example.com", Kind: "Widget", Versions: []crdschema.Version{{Name: "v1", Type: reflect.TypeFor[Widget]()}},
 	})
 	if err != nil {
+		log.Fatal(err)
+	}
+	options := sandbox.Options{NoControllerManager: true, CRDs: []*apiextensionsv1.CustomResourceDefinition{crd}}
+	testcluster.Main(m, options, func(c *testcluster.Cluster) (err error) {
+		cluster, err = client.NewWithWatch(c.Config, client.Options{})
 		return err
-	}
-	box, err := sandbox.Start(context.Background(), sandbox.Options{NoControllerManager: true, CRDs: []*apiextensionsv1.CustomResourceDefinition{crd}})
-	if err != nil {
-		return err
-	}
-	if cluster, err = client.NewWithWatch(box.Config, client.Options{}); err == nil {
-		m.Run()
-	}
-	return errors.Join(err, box.Stop())
+	})
 }
 
 func must(t *testing.T, err error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/testenv/endstate"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 )
 
 const (
@@ -93,7 +94,7 @@ func (r *trial) finish() {
 		r.reach(r.clean.checkpoints[len(r.clean.checkpoints)-1], theEnd, stillness)
 		return
 	}
-	last := r.record(patience)
+	last := r.record(kit.Patience)
 	if last.state == nil {
 		e.T.Fatalf("the operator does not go quiet at the end of the clean run\n%s", e.explain())
 	}

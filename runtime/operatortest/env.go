@@ -16,6 +16,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/internal/registry/edit"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -28,6 +29,9 @@ type Env struct {
 	Namespace string
 	// Client is an administrator's, and knows the operator's scheme.
 	Client client.Client
+	// Config is an administrator's, for a client or a manager of the test's own.
+	// [Env.Settle] and [Crash] do not see what is written through it.
+	Config *rest.Config
 
 	ctx         context.Context
 	cluster     *cluster
@@ -37,7 +41,8 @@ type Env struct {
 	// route is how the operator reaches the API server.
 	route   *rest.Config
 	journal *journal
-	skew    atomic.Int64
+	clock   kit.Clock
+	log     kit.Log
 	// trial is nil outside Crash.
 	trial *trial
 	// undo is what close does, last first.
@@ -45,7 +50,7 @@ type Env struct {
 
 	// launching is held while one process gives way to the next.
 	launching sync.Mutex
-	process   atomic.Pointer[process]
+	process   atomic.Pointer[kit.Process]
 	// admission is held while a killed operator's webhooks are away.
 	admission sync.RWMutex
 }
@@ -75,7 +80,7 @@ func (e *Env) prepare() {
 	var err error
 	e.cluster, err = sharedCluster()
 	e.must(err)
-	e.route = e.cluster.Config
+	e.route, e.Config = e.cluster.Config, rest.CopyConfig(e.cluster.Config)
 	types, err := e.model.NewScheme()
 	e.must(err)
 	direct, err := client.NewWithWatch(configWith(e.route, e.sendForTest), client.Options{Scheme: types, Mapper: e.cluster.mapper, FieldOwner: "operatortest"})
@@ -91,7 +96,7 @@ func (e *Env) prepare() {
 func (e *Env) close() {
 	e.T.Helper()
 	if e.T.Failed() && e.process.Load() != nil {
-		e.T.Logf("the operator's log:\n%s", e.journal.logText())
+		e.T.Logf("the operator's log:\n%s", &e.log)
 	}
 	for _, undo := range e.undo {
 		defer undo()
@@ -134,7 +139,7 @@ func (e *Env) createNamespace(name string) {
 }
 
 // Now is the operator's clock: the real time, plus what has been skipped.
-func (e *Env) Now() time.Time { return time.Now().Add(time.Duration(e.skew.Load())) }
+func (e *Env) Now() time.Time { return e.clock.Now() }
 
 // Advance moves the clock of timers, retries and waits forward, and does not wait
 // for what that makes due. The time package, timeouts and the API server stay on
@@ -144,8 +149,5 @@ func (e *Env) Advance(d time.Duration) {
 	if d < 0 {
 		e.T.Fatalf("Advance(%v): the clock only moves forward", d)
 	}
-	e.skew.Add(int64(d))
-	if running := e.engine(); running != nil {
-		running.WakeAll()
-	}
+	e.clock.Advance(d, e.process.Load())
 }

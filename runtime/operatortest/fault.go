@@ -11,6 +11,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
@@ -134,7 +135,7 @@ func (r *trial) note(request *http.Request, target kubepath.Target) (struck bool
 }
 
 // disturb makes one of the operator's writes, with the fault if this is its point.
-func (r *trial) disturb(p *process, request *http.Request, target kubepath.Target, send func() (*http.Response, error)) (*http.Response, error) {
+func (r *trial) disturb(p *kit.Process, request *http.Request, target kubepath.Target, send func() (*http.Response, error)) (*http.Response, error) {
 	if r == nil {
 		return send()
 	}
@@ -153,12 +154,12 @@ func (r *trial) disturb(p *process, request *http.Request, target kubepath.Targe
 	if r.fault.kind == killAfter {
 		_, _ = send()
 	}
-	p.kill()
+	p.Kill()
 	go func() {
 		r.env.replace(p)
 		resume()
 	}()
-	return nil, errKilled
+	return nil, kit.ErrKilled
 }
 
 func (r *trial) beginLag() {

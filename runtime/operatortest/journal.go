@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
@@ -64,7 +64,6 @@ func (e *Env) Writes() []Write {
 // journal records what happens in one Env.
 type journal struct {
 	mu     sync.Mutex
-	log    strings.Builder
 	calls  []Call
 	writes []Write
 	// written holds each object that anyone wrote to, and whether that created it.
@@ -116,17 +115,6 @@ func (j *journal) locked(fn func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	fn()
-}
-
-// Write takes the operator's log.
-func (j *journal) Write(line []byte) (int, error) {
-	j.locked(func() { j.log.Write(line) })
-	return len(line), nil
-}
-
-func (j *journal) logText() (text string) {
-	j.locked(func() { text = j.log.String() })
-	return text
 }
 
 func (j *journal) occupy(h *registry.Handler) (release func()) {
@@ -224,7 +212,7 @@ func (j *journal) send(request *http.Request, next http.RoundTripper) (*http.Res
 		return next.RoundTrip(request)
 	}
 	// A write that has left lands even if its sender dies, and must be known of.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), kit.Patience)
 	defer cancel()
 	reply, err := next.RoundTrip(request.WithContext(ctx))
 	if err != nil {

@@ -1,31 +1,28 @@
 package operatortest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"testing"
 
-	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gopf-dev/gopf/internal/data/yamldoc"
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
 // cluster is the control plane that a package's tests share.
 type cluster struct {
-	*sandbox.Sandbox
+	*testcluster.Cluster
 	mapper meta.RESTMapper
 }
 
@@ -39,15 +36,13 @@ var sharedCluster = func() (*cluster, error) {
 // the CRDs that the operator defines and those in the YAML files. newOperator may
 // be nil.
 func Main(m *testing.M, newOperator func() *runtime.Operator, crdFiles ...string) {
-	ctrllog.SetLogger(logr.Discard())
-	klog.SetLogger(logr.Discard())
-	var started *sandbox.Sandbox
+	var started *testcluster.Cluster
 	sharedCluster = sync.OnceValues(func() (*cluster, error) {
 		crds, err := collectCRDs(newOperator, crdFiles)
 		if err != nil {
 			return nil, err
 		}
-		if started, err = sandbox.Start(context.Background(), sandbox.Options{Progress: os.Stderr, CRDs: crds}); err != nil {
+		if started, err = testcluster.Open(sandbox.Options{CRDs: crds}); err != nil {
 			return nil, err
 		}
 		httpClient, err := rest.HTTPClientFor(started.Config)
@@ -57,14 +52,12 @@ func Main(m *testing.M, newOperator func() *runtime.Operator, crdFiles ...string
 		mapper, err := apiutil.NewDynamicRESTMapper(started.Config, httpClient)
 		return &cluster{started, mapper}, err
 	})
-	code := m.Run()
-	if started != nil {
-		if err := started.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, "stop the cluster:", err)
-			code = 1
+	testcluster.Run(m, func() error {
+		if started == nil {
+			return nil
 		}
-	}
-	os.Exit(code)
+		return started.Stop()
+	})
 }
 
 func collectCRDs(newOperator func() *runtime.Operator, files []string) (crds []*apiextensionsv1.CustomResourceDefinition, err error) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"reflect"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
@@ -14,11 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/data/yamldoc"
 	"github.com/gopf-dev/gopf/internal/registry"
-	"github.com/gopf-dev/gopf/status"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 )
 
 // Object names an object in the cluster, which need not exist. Each of its methods
@@ -38,7 +36,7 @@ func (e *Env) Object(apiVersion, kind, name string) Object {
 // In names the same object in another of the test's namespaces. See [Env.OtherNamespace].
 func (o Object) In(namespace string) Object {
 	o.env.T.Helper()
-	namespaced, err := o.env.Client.IsObjectNamespaced(o.blank())
+	namespaced, err := o.env.Client.IsObjectNamespaced(o.inCluster().With(nil))
 	if err != nil {
 		o.env.T.Fatalf("%s: %v: if the kind has a CRD, pass it to operatortest.Main", o, err)
 	}
@@ -93,7 +91,7 @@ func (e *Env) Apply(object metav1.Object) Object {
 	e.OtherNamespace(o.key.Namespace)
 	body.SetManagedFields(nil) // the object may have been read from the cluster
 	body.SetResourceVersion("")
-	o.must("apply", e.Client.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(body), client.ForceOwnership))
+	o.inCluster().Must("apply", e.Client.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(body), client.ForceOwnership))
 	return o
 }
 
@@ -132,106 +130,55 @@ func kindOf(object metav1.Object, registered *registry.Registry, scheme *k8srunt
 }
 
 // String is like "Database test-00001/orders".
-func (o Object) String() string {
-	if o.key.Namespace == "" {
-		return o.kind.Kind + " " + o.key.Name
-	}
-	return o.kind.Kind + " " + o.key.String()
-}
+func (o Object) String() string { return o.inCluster().String() }
 
-func (o Object) blank() *unstructured.Unstructured {
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(o.kind)
-	object.SetNamespace(o.key.Namespace)
-	object.SetName(o.key.Name)
-	return object
-}
-
-func (o Object) must(verb string, err error) {
-	o.env.T.Helper()
-	if err != nil {
-		o.env.T.Fatalf("%s %s: %v", verb, o, err)
-	}
+func (o Object) inCluster() kit.Object {
+	return kit.Object{T: o.env.T, Ctx: o.env.ctx, Client: o.env.Client, Kind: o.kind, Key: o.key}
 }
 
 // Patch sends a merge patch, written as YAML: "spec: {size: 2G}".
 func (o Object) Patch(patch string) {
 	o.env.T.Helper()
-	o.must("patch", o.env.Client.Patch(o.env.ctx, o.blank(), o.mergePatch(patch)))
+	o.inCluster().Patch(patch)
 }
 
 // PatchStatus is Patch for the status subresource: "status: {readyReplicas: 1}".
 // With it a test plays the controllers that the cluster lacks.
 func (o Object) PatchStatus(patch string) {
 	o.env.T.Helper()
-	o.must("patch the status of", o.env.Client.Status().Patch(o.env.ctx, o.blank(), o.mergePatch(patch)))
-}
-
-func (o Object) mergePatch(text string) client.Patch {
-	o.env.T.Helper()
-	docs, err := yamldoc.Documents([]byte(text))
-	if err == nil && len(docs) != 1 {
-		err = fmt.Errorf("it has %d documents: give one", len(docs))
-	}
-	o.must("read the patch for", err)
-	return client.RawPatch(types.MergePatchType, docs[0])
+	o.inCluster().PatchStatus(patch)
 }
 
 // Delete asks for the object's deletion, and does not wait for it.
 func (o Object) Delete() {
 	o.env.T.Helper()
-	o.must("delete", o.env.Client.Delete(o.env.ctx, o.blank(), client.PropagationPolicy(metav1.DeletePropagationBackground)))
-}
-
-// read returns nil if the object does not exist.
-func (o Object) read() *unstructured.Unstructured {
-	o.env.T.Helper()
-	object := o.blank()
-	err := o.env.Client.Get(o.env.ctx, o.key, object)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	o.must("get", err)
-	return object
+	o.inCluster().Delete()
 }
 
 // Exists reports whether the object exists.
 func (o Object) Exists() bool {
 	o.env.T.Helper()
-	return o.read() != nil
+	return o.inCluster().Read() != nil
 }
 
 // Get replaces the value of into by the object, which must exist.
 func (o Object) Get(into metav1.Object) {
 	o.env.T.Helper()
-	object := o.blank()
-	o.must("get", o.env.Client.Get(o.env.ctx, o.key, object))
+	object := o.inCluster().With(nil)
+	o.inCluster().Must("get", o.env.Client.Get(o.env.ctx, o.key, object))
 	reflect.ValueOf(into).Elem().SetZero()
-	o.must("decode", json.Unmarshal([]byte(jsondoc.Text(object.Object)), into))
+	o.inCluster().Must("decode", json.Unmarshal([]byte(jsondoc.Text(object.Object)), into))
 }
 
 // Field returns the value at a path such as "status.provision.size": a string as it
 // is, anything else as JSON, and "" if the field or the object is absent.
 func (o Object) Field(path string) string {
 	o.env.T.Helper()
-	parsed, err := fieldpath.Parse(path)
-	o.env.must(err)
-	object := o.read()
-	if object == nil {
-		return ""
-	}
-	value, found := parsed.Get(object.Object)
-	if text, isText := value.(string); isText || !found {
-		return text
-	}
-	return jsondoc.Text(value)
+	return o.inCluster().Field(path)
 }
 
 // Condition returns one of the object's conditions, which is zero if it is absent.
-func (o Object) Condition(conditionType string) (condition metav1.Condition) {
+func (o Object) Condition(conditionType string) metav1.Condition {
 	o.env.T.Helper()
-	if object := o.read(); object != nil {
-		condition, _ = status.Fields(jsondoc.Child(object.Object, "status")).Condition(conditionType)
-	}
-	return condition
+	return o.inCluster().Condition(conditionType)
 }

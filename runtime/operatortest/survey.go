@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
@@ -25,7 +26,7 @@ type survey struct {
 
 func (e *Env) blank(target kubepath.Target) (*unstructured.Unstructured, error) {
 	kind, err := e.cluster.mapper.KindFor(target.Resource)
-	return Object{e, kind, types.NamespacedName{Namespace: target.Namespace, Name: target.Name}}.blank(), err
+	return kit.Object{Kind: kind, Key: types.NamespacedName{Namespace: target.Namespace, Name: target.Name}}.With(nil), err
 }
 
 func (e *Env) survey() (s survey) {
@@ -70,7 +71,7 @@ func (e *Env) handled(object *unstructured.Unstructured) *registry.Kind {
 
 // unsettled says what the operator has yet to deal with, or is nil.
 func (e *Env) unsettled(s survey) error {
-	running := e.engine()
+	running := e.process.Load().Engine()
 	if running == nil {
 		return errors.New("the operator is not running")
 	}

@@ -9,11 +9,10 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/cli/explain"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 )
 
 const (
-	// patience bounds every wait. It is long because only a failure uses it up.
-	patience = 60 * time.Second
 	// lull is how long nothing must be written for the operator to count as idle.
 	lull = 100 * time.Millisecond
 	// maxSkips bounds the delays that one wait skips, for a handler that never succeeds.
@@ -99,14 +98,14 @@ func (e *Env) wait(what string, skips func(delay) bool, obstacle func() error) {
 // poll returns once there is no obstacle.
 func (e *Env) poll(what string, skips func(delay) bool, obstacle func() error) {
 	e.T.Helper()
-	deadline, skipped := time.Now().Add(patience), 0
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, lull) {
+	deadline, skipped := time.Now().Add(kit.Patience), 0
+	for pace := kit.NewPace(lull); ; pace.Sleep() {
 		err := obstacle()
 		if err == nil {
 			return
 		}
-		if p := e.process.Load(); p != nil && p.failure() != nil {
-			err, deadline = p.failure(), time.Time{}
+		if failure := e.process.Load().Failure(); failure != nil {
+			err, deadline = failure, time.Time{}
 		}
 		if time.Now().After(deadline) {
 			e.T.Fatalf("gave up waiting for %s: %v\n%s", what, err, e.explain())
@@ -117,7 +116,6 @@ func (e *Env) poll(what string, skips func(delay) bool, obstacle func() error) {
 			}
 		}
 		e.trial.hurryTimers()
-		time.Sleep(pause)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
 
@@ -42,9 +43,9 @@ func (e *Env) pauseAdmission() (resume func()) {
 	return func() {
 		defer e.admission.Unlock()
 		// After an error the test's next request or wait fails, and says more.
-		_ = wait.PollUntilContextTimeout(e.ctx, lull/4, patience, true, func(context.Context) (bool, error) {
+		_ = wait.PollUntilContextTimeout(e.ctx, lull/4, kit.Patience, true, func(context.Context) (bool, error) {
 			p := e.process.Load()
-			return p == nil || p.failure() != nil || e.engine() != nil, nil
+			return p == nil || p.Failure() != nil || p.Engine() != nil, nil
 		})
 		_ = e.awaitWebhooks()
 	}
@@ -68,7 +69,7 @@ func (e *Env) awaitWebhooks() error {
 		if err := admin.Create(e.ctx, configuration); err != nil {
 			return err
 		}
-		err := wait.PollUntilContextTimeout(e.ctx, 10*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		err := wait.PollUntilContextTimeout(e.ctx, 10*time.Millisecond, kit.Patience, true, func(ctx context.Context) (bool, error) {
 			err := admin.Create(ctx, &coordinationv1.Lease{ObjectMeta: marker}, client.DryRunAll)
 			return err != nil && strings.Contains(err.Error(), name+"'"), nil
 		})

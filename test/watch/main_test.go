@@ -12,6 +12,7 @@ import (
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) {
 }
 
 // streaming is the second cluster. Like any sandbox, it ends with the process.
-var streaming = sync.OnceValues(func() (*sandbox.Sandbox, error) {
+var streaming = sync.OnceValues(func() (*testcluster.Cluster, error) {
 	etcd, err := buildEtcd()
 	if err != nil {
 		return nil, err

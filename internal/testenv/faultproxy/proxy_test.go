@@ -1,7 +1,6 @@
 package faultproxy_test
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -25,20 +24,16 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 )
 
-var box *sandbox.Sandbox
+var box *testcluster.Cluster
 
 func TestMain(m *testing.M) {
-	var err error
-	if box, err = sandbox.Start(context.Background(), sandbox.Options{NoControllerManager: true}); err == nil {
-		m.Run()
-		err = box.Stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	testcluster.Main(m, sandbox.Options{NoControllerManager: true}, func(c *testcluster.Cluster) error {
+		box = c
+		return nil
+	})
 }
 
 func must(t *testing.T, err error) {

@@ -3,8 +3,16 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"os"
 	"os/exec"
+	"syscall"
 )
+
+type controllerManager struct {
+	launcher *os.Process
+	// running ends when it has exited.
+	running context.Context
+}
 
 func (s *Sandbox) startControllerManager(ctx context.Context) error {
 	launcher, err := s.workspace.launcher(controllerManagerName, s.binaries.controllerManager)
@@ -29,9 +37,10 @@ func (s *Sandbox) startControllerManager(ctx context.Context) error {
 		return s.workspace.startError(controllerManagerName, err)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	s.controllersDone = make(chan struct{})
+	running, exited := context.WithCancel(context.Background())
+	s.controllers.Store(&controllerManager{cmd.Process, running})
 	go func() {
-		defer close(s.controllersDone)
+		defer exited()
 		_ = cmd.Wait() // the launcher's status says nothing about the server
 		cancel(errors.New("it exited"))
 	}()
@@ -40,4 +49,11 @@ func (s *Sandbox) startControllerManager(ctx context.Context) error {
 		return s.workspace.startError(controllerManagerName, err)
 	}
 	return nil
+}
+
+func (s *Sandbox) stopControllerManager() {
+	if c := s.controllers.Swap(nil); c != nil {
+		_ = c.launcher.Signal(syscall.SIGTERM) // it may have exited
+		<-c.running.Done()
+	}
 }

@@ -36,27 +36,39 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 // older resource version then fail with 410 Gone, unless the API server's watch
 // cache can answer them; [Sandbox.RestartAPIServer] empties that cache.
 func (s *Sandbox) CompactEtcd(ctx context.Context) error {
-	var status struct {
-		Header struct {
-			Revision string `json:"revision"`
-		} `json:"header"`
-	}
-	reply, err := s.callEtcd(ctx, "maintenance/status", []byte("{}"))
-	if err == nil {
-		err = json.Unmarshal(reply, &status)
-	}
+	revision, err := s.etcdRevision(ctx)
 	if err != nil {
-		return fmt.Errorf("read etcd's revision: %w", err)
+		return err
 	}
-	_, err = s.callEtcd(ctx, "kv/compaction", fmt.Appendf(nil, `{"revision":%q,"physical":true}`, status.Header.Revision))
+	_, err = s.callEtcd(ctx, "kv/compaction", map[string]any{"revision": revision, "physical": true})
 	if err != nil && !strings.Contains(err.Error(), "has been compacted") {
 		return fmt.Errorf("compact etcd: %w", err)
 	}
 	return nil
 }
 
+func (s *Sandbox) etcdRevision(ctx context.Context) (int64, error) {
+	var status struct {
+		Header struct {
+			Revision int64 `json:"revision,string"`
+		} `json:"header"`
+	}
+	reply, err := s.callEtcd(ctx, "maintenance/status", map[string]any{})
+	if err == nil {
+		err = json.Unmarshal(reply, &status)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("read etcd's revision: %w", err)
+	}
+	return status.Header.Revision, nil
+}
+
 // callEtcd uses etcd's JSON gateway, which spares us its gRPC client.
-func (s *Sandbox) callEtcd(ctx context.Context, method string, body []byte) ([]byte, error) {
+func (s *Sandbox) callEtcd(ctx context.Context, method string, request map[string]any) ([]byte, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.plane.Etcd.URL.JoinPath("v3", method).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -52,8 +53,9 @@ type Sandbox struct {
 
 	binaries  binaries
 	workspace *workspace
-	// controllersDone is closed when the controller manager exits; nil if there is none.
-	controllersDone chan struct{}
+	origin    origin
+	// controllers is nil if no controller manager was started.
+	controllers atomic.Pointer[controllerManager]
 
 	mu      sync.Mutex
 	plane   envtest.ControlPlane
@@ -70,31 +72,28 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opts.NoControllerManager {
-		found.controllerManager = ""
-	}
 	_, _ = fmt.Fprintln(opts.Progress, "Starting the control plane on 127.0.0.1")
 	for attempt := 1; ; attempt++ {
-		s, err := start(ctx, found, opts.CRDs)
+		s, err := start(ctx, found, opts)
 		if !errors.Is(err, errPortTaken) || attempt == startAttempts {
 			return s, err
 		}
 	}
 }
 
-func start(ctx context.Context, found binaries, crds []*apiextensionsv1.CustomResourceDefinition) (*Sandbox, error) {
+func start(ctx context.Context, found binaries, opts Options) (*Sandbox, error) {
 	w, err := newWorkspace()
 	if err != nil {
 		return nil, fmt.Errorf("make the sandbox's directory: %w", err)
 	}
 	s := &Sandbox{binaries: found, workspace: w, Kubeconfig: w.path("kubeconfig")}
-	if err := s.killOnCancel(ctx, func() error { return s.startServers(ctx, crds) }); err != nil {
+	if err := s.killOnCancel(ctx, func() error { return s.startServers(ctx, opts) }); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
 	return s, nil
 }
 
-func (s *Sandbox) startServers(ctx context.Context, crds []*apiextensionsv1.CustomResourceDefinition) (err error) {
+func (s *Sandbox) startServers(ctx context.Context, opts Options) (err error) {
 	if err := s.startEtcd(ctx); err != nil {
 		return err
 	}
@@ -110,10 +109,19 @@ func (s *Sandbox) startServers(ctx context.Context, crds []*apiextensionsv1.Cust
 	if err := WriteKubeconfig(s.Config, s.Kubeconfig); err != nil {
 		return err
 	}
-	if err := InstallCRDs(ctx, s.Config, crds...); err != nil {
+	if err := s.noteOrigin(ctx); err != nil {
 		return err
 	}
-	if s.binaries.controllerManager == "" {
+	return s.Equip(ctx, opts)
+}
+
+// Equip installs the CRDs of opts, and then starts the controller manager unless opts
+// leaves it out. [Start] does so itself; this is for after a [Sandbox.Reset].
+func (s *Sandbox) Equip(ctx context.Context, opts Options) error {
+	if err := InstallCRDs(ctx, s.Config, opts.CRDs...); err != nil {
+		return err
+	}
+	if opts.NoControllerManager || s.binaries.controllerManager == "" {
 		return nil
 	}
 	return s.startControllerManager(ctx)
@@ -139,21 +147,15 @@ func (s *Sandbox) Stop() error {
 	}
 	s.stopped = true
 	err := s.workspace.close()
-	if s.controllersDone != nil {
-		<-s.controllersDone
-	}
+	s.stopControllerManager()
 	return err
 }
 
 // CollectsGarbage reports whether kube-controller-manager is running. Without it,
 // owned objects outlive their owners and deleted namespaces stay Terminating.
 func (s *Sandbox) CollectsGarbage() bool {
-	select {
-	case <-s.controllersDone:
-		return false
-	default:
-		return s.controllersDone != nil
-	}
+	c := s.controllers.Load()
+	return c != nil && c.running.Err() == nil
 }
 
 // Kubectl returns the path of the kubectl that came with the servers, or "".

@@ -77,7 +77,7 @@ func (w *workspace) path(elem ...string) string {
 
 // launcher returns a program that runs binary for as long as the workspace lives.
 func (w *workspace) launcher(name, binary string) (string, error) {
-	if err := os.Symlink(binary, w.path("bin", name)); err != nil {
+	if err := os.Symlink(binary, w.path("bin", name)); err != nil && !errors.Is(err, os.ErrExist) {
 		return "", err
 	}
 	script := w.path("launch", name)

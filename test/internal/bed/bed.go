@@ -1,75 +1,70 @@
-// Package bed is the bench that the project's own tests run operators on: a real
-// API server per package, and a namespace and a fault proxy per test.
+// Package bed is where the project's own tests run operators: a real API server per
+// package, and a namespace and a fault proxy per test. It is built of the same parts
+// as runtime/operatortest, but leaves an operator's settings to the test.
 package bed
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gopf-dev/gopf/internal/kube/freeport"
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 )
 
 // Name is the name of the operators that Start makes.
 const Name = "test.example.com"
 
-// Patience bounds every wait. It is long because it is only ever used up by a failure.
-const Patience = 60 * time.Second
+// Patience bounds every wait.
+const Patience = kit.Patience
 
 // Sandbox is the package's control plane, once Main has started it.
-var Sandbox *sandbox.Sandbox
+var Sandbox *testcluster.Cluster
 
 var namespaces atomic.Int64
 
 // Main is a TestMain: it runs the tests on a sandbox that has the standard kinds.
 // The cleanups are called after the tests.
 func Main(m *testing.M, options sandbox.Options, cleanups ...func() error) {
-	ctrllog.SetLogger(logr.Discard())
-	klog.SetLogger(logr.Discard())
-	var err error
-	if Sandbox, err = StartSandbox(options); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	for _, cleanup := range append(cleanups, Sandbox.Stop) {
-		if err := cleanup(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
+	testcluster.Main(m, withStandardKinds(options), func(cluster *testcluster.Cluster) error {
+		Sandbox = cluster
+		if !options.NoControllerManager && !cluster.CollectsGarbage() {
+			return errors.New("these tests need kube-controller-manager: see docs/sandbox.md for where it comes from")
 		}
-	}
-	os.Exit(code)
+		return nil
+	}, cleanups...)
 }
 
 // StartSandbox starts a sandbox that has the standard kinds.
-func StartSandbox(options sandbox.Options) (*sandbox.Sandbox, error) {
-	options.Progress = os.Stderr
+func StartSandbox(options sandbox.Options) (*testcluster.Cluster, error) {
+	return testcluster.Open(withStandardKinds(options))
+}
+
+func withStandardKinds(options sandbox.Options) sandbox.Options {
 	options.CRDs = append(standardCRDs(), options.CRDs...)
-	return sandbox.Start(context.Background(), options)
+	return options
 }
 
 // Bed is one test's corner of the cluster.
 type Bed struct {
 	T         *testing.T
 	Ctx       context.Context
-	Sandbox   *sandbox.Sandbox
+	Sandbox   *testcluster.Cluster
 	Namespace string
 	// Client is an administrator's, and does not go through the proxy.
 	Client client.WithWatch
@@ -80,8 +75,9 @@ type Bed struct {
 	// Widgets are the test's objects of the standard kind.
 	Widgets Objects
 
-	skew atomic.Int64
-	runs atomic.Pointer[Run]
+	clock kit.Clock
+	// newest is the operator that was launched last.
+	newest atomic.Pointer[kit.Process]
 }
 
 // New makes a Bed, and marks the test as parallel.
@@ -98,7 +94,7 @@ func Serial(t *testing.T) *Bed {
 }
 
 // On is Serial on any sandbox that has the standard kinds.
-func On(t *testing.T, box *sandbox.Sandbox) *Bed {
+func On(t *testing.T, box *testcluster.Cluster) *Bed {
 	t.Helper()
 	admin, err := client.NewWithWatch(box.Config, client.Options{})
 	b := &Bed{T: t, Ctx: t.Context(), Sandbox: box, Client: admin, Log: &Log{}}
@@ -150,11 +146,10 @@ func (b *Bed) Must(err error) {
 func (b *Bed) Eventually(what string, holds func() bool) {
 	b.T.Helper()
 	deadline := time.Now().Add(Patience)
-	for pause := 5 * time.Millisecond; !holds(); pause = min(pause*3/2, 200*time.Millisecond) {
+	for pace := kit.NewPace(200 * time.Millisecond); !holds(); pace.Sleep() {
 		if time.Now().After(deadline) {
 			b.T.Fatalf("timed out waiting for %s", what)
 		}
-		time.Sleep(pause)
 	}
 }
 

@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
-	"github.com/gopf-dev/gopf/status"
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 )
 
 // Objects acts on one kind in one namespace, as an administrator. Bodies and
@@ -34,11 +31,8 @@ func (o Objects) In(namespace string) Objects {
 	return o
 }
 
-func (o Objects) named(name string, object *unstructured.Unstructured) *unstructured.Unstructured {
-	object.SetGroupVersionKind(o.Kind)
-	object.SetNamespace(o.Namespace)
-	object.SetName(name)
-	return object
+func (o Objects) named(name string) kit.Object {
+	return kit.Object{T: o.bed.T, Ctx: o.bed.Ctx, Client: o.bed.Client, Kind: o.Kind, Key: types.NamespacedName{Namespace: o.Namespace, Name: name}}
 }
 
 func (o Objects) toJSON(text string) []byte {
@@ -51,60 +45,42 @@ func (o Objects) toJSON(text string) []byte {
 // Create creates an object.
 func (o Objects) Create(name, body string) *unstructured.Unstructured {
 	o.bed.T.Helper()
-	object := &unstructured.Unstructured{}
-	o.bed.Must(json.Unmarshal(o.toJSON(body), &object.Object))
-	o.bed.Must(o.bed.Client.Create(o.bed.Ctx, o.named(name, object)))
+	var fields map[string]any
+	o.bed.Must(json.Unmarshal(o.toJSON(body), &fields))
+	object := o.named(name).With(fields)
+	o.bed.Must(o.bed.Client.Create(o.bed.Ctx, object))
 	return object
 }
 
 // Patch sends a merge patch.
 func (o Objects) Patch(name, patch string) {
 	o.bed.T.Helper()
-	o.bed.Must(o.bed.Client.Patch(o.bed.Ctx, o.named(name, &unstructured.Unstructured{}), client.RawPatch(types.MergePatchType, o.toJSON(patch))))
+	o.named(name).Patch(patch)
 }
 
 // PatchStatus sends a merge patch of the status.
 func (o Objects) PatchStatus(name, patch string) {
 	o.bed.T.Helper()
-	body := []byte(`{"status":` + string(o.toJSON(patch)) + "}")
-	o.bed.Must(o.bed.Client.Status().Patch(o.bed.Ctx, o.named(name, &unstructured.Unstructured{}), client.RawPatch(types.MergePatchType, body)))
+	o.named(name).PatchStatus(`{"status":` + string(o.toJSON(patch)) + "}")
 }
 
 // Delete asks for an object's deletion.
 func (o Objects) Delete(name string) {
 	o.bed.T.Helper()
-	o.bed.Must(o.bed.Client.Delete(o.bed.Ctx, o.named(name, &unstructured.Unstructured{})))
+	o.named(name).Delete()
 }
 
 // Get returns an object, or nil if there is none.
 func (o Objects) Get(name string) *unstructured.Unstructured {
 	o.bed.T.Helper()
-	object := o.named(name, &unstructured.Unstructured{})
-	err := o.bed.Client.Get(o.bed.Ctx, client.ObjectKeyFromObject(object), object)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	o.bed.Must(err)
-	return object
+	return o.named(name).Read()
 }
 
 // Field is the value at a path: a string as it is, anything else as JSON, and ""
 // if the field or the object is absent.
 func (o Objects) Field(name, path string) string {
 	o.bed.T.Helper()
-	parsed, err := fieldpath.Parse(path)
-	o.bed.Must(err)
-	object := o.Get(name)
-	if object == nil {
-		return ""
-	}
-	value, found := parsed.Get(object.Object)
-	if text, isText := value.(string); isText || !found {
-		return text
-	}
-	data, err := json.Marshal(value)
-	o.bed.Must(err)
-	return string(data)
+	return o.named(name).Field(path)
 }
 
 // Await waits until Field is want.
@@ -122,12 +98,7 @@ func (o Objects) AwaitGone(name string) {
 // Ready is "Status Reason message" of the Ready condition, or "".
 func (o Objects) Ready(name string) string {
 	o.bed.T.Helper()
-	object := o.Get(name)
-	if object == nil {
-		return ""
-	}
-	fields, _ := object.Object["status"].(map[string]any)
-	c, _ := status.Fields(fields).Condition("Ready")
+	c := o.named(name).Condition("Ready")
 	return strings.TrimSpace(string(c.Status) + " " + c.Reason + " " + c.Message)
 }
 
@@ -143,11 +114,11 @@ func (o Objects) AwaitReady(name, prefix string) {
 func (o Objects) Settle(name string) {
 	o.bed.T.Helper()
 	o.bed.Eventually(name+" to settle", func() bool {
-		running, version := o.bed.runs.Load().engine.Load(), ""
+		running, version := o.bed.newest.Load().Engine(), ""
 		if object := o.Get(name); object != nil {
 			version = object.GetResourceVersion()
 		}
-		return running != nil && running.Settled(o.Kind, types.NamespacedName{Namespace: o.Namespace, Name: name}, version)
+		return running != nil && running.Settled(o.Kind, o.named(name).Key, version)
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/gopf-dev/gopf/internal/testenv/kit"
 )
 
 // Calls is a list of lines that handlers add to.
@@ -53,22 +55,7 @@ func (c *Calls) Are(want ...string) {
 }
 
 // Log collects what operators log.
-type Log struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *Log) Write(data []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(data)
-}
-
-func (l *Log) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
+type Log = kit.Log
 
 // AwaitLog waits until the log has the text.
 func (b *Bed) AwaitLog(text string) {
