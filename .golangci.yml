@@ -95,3 +95,10 @@ linters:
           deny:
             - pkg: github.com/gopf-dev/gopf/internal
               desc: adapters and examples use only what a user can import
+        example-tests:
+          list-mode: lax
+          files:
+            - ${base-path}/examples/**
+          deny:
+            - pkg: github.com/gopf-dev/gopf/internal
+              desc: a user can copy an example with its test

@@ -1,16 +1,31 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: bench test repeat lint demo soak
+.PHONY: quick test repeat lint demo soak bench
 
-# The tests mostly wait for an API server, so many can run on few cores.
-# test/watch goes first, since it works on one core for longest.
+# CONTRIBUTING.md explains the tiers and their build tags.
+
 # Compilers and servers spend much of their time collecting garbage, and the race
 # detector would have each process linger for a second.
-# One test builds a module outside the checkout from the module cache alone.
 TEST_ENV = GOGC=400 GOMEMLIMIT=4GiB GORACE=atexit_sleep_ms=0
+
+# Packages that use the bed, and examples, need a server throughout. With no binaries
+# to be found, any other test that starts one fails.
+QUICK = -tags quick,basic
+quick:
+	$(TEST_ENV) KUBEBUILDER_ASSETS=/no-server-in-make-quick go test $(QUICK) -vet=off $$( \
+		go list $(QUICK) -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | \
+		grep -v -e 'test/internal/bed[] ]' -e '/examples/.*/operatortest[] ]' | cut -d ' ' -f 1)
+
+# The tests mostly wait for an API server, so many can run on few cores. The slowest
+# packages go first, so that no core waits at the end. One test builds a module
+# outside the checkout from the module cache alone.
+RACE_IF_ALL = $(if $(ALL),-race)
+PACKAGES ?= ./test/watch ./test/adapters ./test/core ./test/... ./runtime/... ./examples/... ./...
+AT_ONCE ?= 3
 test:
 	go mod download
-	$(TEST_ENV) go test -race -timeout 10m -parallel 16 ./test/watch ./...
+	$(TEST_ENV) go run $(RACE_IF_ALL) ./hack/pool \
+		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 10m -p $(AT_ONCE) -parallel 16 $(PACKAGES)
 
 RUNS ?= 20
 RACE ?= -race

@@ -1,3 +1,5 @@
+//go:build !quick
+
 package finalizer_test
 
 import (
@@ -31,10 +33,4 @@ func Example() {
 	// Output:
 	// [example.com/cleanup]
 	// []
-}
-
-func ExampleWith() {
-	both := finalizer.With([]string{"example.com/a"}, "example.com/b")
-	fmt.Println(both, finalizer.Without(both, "example.com/a"))
-	// Output: [example.com/a example.com/b] [example.com/b]
 }

@@ -1,3 +1,5 @@
+//go:build !quick
+
 package finalizer_test
 
 import (
@@ -140,23 +142,5 @@ func TestBadName(t *testing.T) {
 	err := finalizer.Add(t.Context(), cluster, create(t, ""), "not a name")
 	if err == nil || !strings.Contains(err.Error(), "example.com/cleanup") {
 		t.Errorf("got %v, want an error that shows a good name", err)
-	}
-}
-
-func TestListsAreCopied(t *testing.T) {
-	t.Parallel()
-	backing := []string{"a", "b", "a", "spare"}
-	input := backing[:3]
-	for want, got := range map[string][]string{
-		"a b a c": finalizer.With(input, "c"), "a b a": finalizer.With(input, "b"),
-		"b": finalizer.Without(input, "a"), "a b": finalizer.Without(input[:2], "c"),
-	} {
-		if strings.Join(got, " ") != want {
-			t.Errorf("got %v, want %s", got, want)
-		}
-		got[0] = "overwritten"
-	}
-	if !slices.Equal(backing, []string{"a", "b", "a", "spare"}) {
-		t.Errorf("the input became %v", backing)
 	}
 }

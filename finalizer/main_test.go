@@ -1,3 +1,5 @@
+//go:build !quick
+
 package finalizer_test
 
 import (

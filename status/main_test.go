@@ -1,3 +1,5 @@
+//go:build !quick
+
 package status_test
 
 import (
@@ -31,11 +33,4 @@ func TestMain(m *testing.M) {
 		cluster, err = client.NewWithWatch(c.Config, client.Options{})
 		return err
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -1,3 +1,5 @@
+//go:build !quick
+
 package operatortest_test
 
 import (
@@ -21,7 +23,7 @@ func TestLifeOfAnObject(t *testing.T) {
 	db := e.ApplyYAML(orders)[0]
 	e.Settle()
 	wantEqual(t, "result", db.Field("status.provision"), `{"size":"1G"}`)
-	wantEqual(t, "Ready", db.Condition("Ready").Status, "True")
+	wantEqual(t, "Ready", db.Condition("Ready").Status, metav1.ConditionTrue)
 	wantEqual(t, "calls", e.Calls("provision"), []operatortest.Call{{Handler: "provision", Kind: "Database", Namespace: e.Namespace, Name: "orders", Attempt: 1}})
 	var writes []string
 	for _, w := range e.Writes() {

@@ -40,8 +40,8 @@ func TestInvokeAnUpdate(t *testing.T) {
 			return fmt.Sprint(r.Diff, r.Attempt), nil
 		})
 	}, in)
-	wantEqual(t, "outcome", []any{out.Err, out.Result, out.Events}, "[<nil> [{spec.size 1G 2G}] 3 [Normal Resized from 1G]]")
-	wantEqual(t, "object", []any{out.Object.Labels, out.Object.Spec.Size, out.Conditions[0].Type}, "[map[was:1G] 2G Resized]")
+	wantEqual(t, "outcome", []any{out.Err, out.Result, out.Events}, []any{nil, "[{spec.size 1G 2G}] 3", []string{"Normal Resized from 1G"}})
+	wantEqual(t, "object", []any{out.Object.Labels, out.Object.Spec.Size, out.Conditions[0].Type}, []any{map[string]string{"was": "1G"}, "2G", "Resized"})
 	wantEqual(t, "the input", in.Object, database("orders", "2G"))
 }
 
@@ -65,8 +65,8 @@ func TestInvokeASync(t *testing.T) {
 		Children: []metav1.Object{&corev1.ConfigMap{ObjectMeta: named("old"), Data: map[string]string{"a": "b"}}},
 		Related:  []metav1.Object{&corev1.Secret{ObjectMeta: named("token")}, database("stock", "1G")},
 	})
-	wantEqual(t, "outcome", []any{out.Err, out.Result}, "[<nil> [old token stock b 2]]")
-	wantEqual(t, "children", []any{len(out.Applied), out.Applied[0].GetName(), len(out.Declared), out.Declared[0].GetName()}, "[1 fresh 1 new]")
+	wantEqual(t, "outcome", []any{out.Err, out.Result}, []any{nil, []any{"old", "token", "stock", "b", 2}})
+	wantEqual(t, "children", []any{len(out.Applied), out.Applied[0].GetName(), len(out.Declared), out.Declared[0].GetName()}, []any{1, "fresh", 1, "new"})
 }
 
 func TestInvokeFailures(t *testing.T) {
@@ -108,5 +108,5 @@ func TestInvokeAFinalizingSync(t *testing.T) {
 			return []bool{same, other}, errors.Join(sameErr, otherErr)
 		}, handler.Owns("v1", "ConfigMap"), handler.Finalizes(), handler.ReplacesFinalizer("example.com/earlier"))
 	}, operatortest.Input[Database]{Object: db, Children: []metav1.Object{holding("old")}})
-	wantEqual(t, "outcome", []any{out.Err, out.Result, len(out.Declared), out.Finalized, out.Object.Finalizers}, "[<nil> [true false] 1 true [example.com/other]]")
+	wantEqual(t, "outcome", []any{out.Err, out.Result, len(out.Declared), out.Finalized, out.Object.Finalizers}, []any{nil, []bool{true, false}, 1, true, []string{"example.com/other"}})
 }

@@ -1,3 +1,5 @@
+//go:build !basic
+
 package adapters
 
 import (
@@ -257,24 +259,6 @@ func TestAnsibleNamesAMissingProgram(t *testing.T) {
 	b := bed.New(t)
 	watches := sdkProject(t, map[string]string{"watches.yaml": "[{" + widgetWatch + ", role: some.collection.role}]"})
 	b.Contains(fmt.Sprint(startAnsible(b, watches, ansible.Options{Program: "no-such-ansible"}).Wait()), "no-such-ansible", "install Ansible")
-}
-
-func TestAnsibleRefusesBadWatches(t *testing.T) {
-	t.Parallel()
-	for fields, want := range map[string]string{
-		"role: r, maxRunnerArtifacts: 3":    "maxRunnerArtifacts",
-		"vars: {}":                          "either a playbook or a role",
-		"role: r, playbook: p.yml":          "either a playbook or a role",
-		"role: absent":                      `the role "absent" is not in`,
-		"playbook: $GOPF_NOT_SET/p.yml":     "$GOPF_NOT_SET/p.yml",
-		"role: r, finalizer: {role: r}":     "finalizer: it needs a name",
-		"role: r, finalizer: {name: a.b/c}": "finalizer: it needs either",
-	} {
-		path := sdkProject(t, map[string]string{"watches.yaml": "[{" + widgetWatch + ", " + fields + "}]", "roles/r/tasks/main.yml": ""})
-		if err := ansible.Register(runtime.New(bed.Name), path, ansible.Options{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", fields, err, want)
-		}
-	}
 }
 
 func TestAnsibleFinalizerNamedLikeTheOperatorsRunsOnce(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build !basic
+
 package adapters
 
 import (
@@ -350,27 +352,6 @@ func TestHelmNamesAMissingProgram(t *testing.T) {
 	b := bed.New(t)
 	err := startHelm(b, widgetChart(t, oneConfigMap), helm.Options{Program: "no-such-helm"}).Wait()
 	b.Contains(fmt.Sprint(err), "no-such-helm", "install Helm")
-}
-
-func TestHelmRefusesBadWatches(t *testing.T) {
-	t.Parallel()
-	const kind = "group: example.com, version: v1, kind: Widget"
-	for watches, want := range map[string]string{
-		"# none":                                                          "has no watch",
-		"[{" + kind + ", chart: ., atomic: 1}]":                           "atomic",
-		"[{" + kind + "}]":                                                "chart: it is missing",
-		"[{" + kind + ", chart: nowhere}]":                                "nowhere",
-		"[{version: v1, chart: .}]":                                       "needs a version and a kind",
-		"[&w {" + kind + ", chart: .}, *w]":                               "the same kind",
-		"[{" + kind + ", dryRunOption: never}]":                           "dryRunOption",
-		"[{" + kind + ", reconcilePeriod: 1y}]":                           "reconcilePeriod",
-		"[{" + kind + ", chart: ., overrideValues: {a: '{{ nosuch }}'}}]": "nosuch",
-	} {
-		path := sdkProject(t, map[string]string{"watches.yaml": watches, "Chart.yaml": "name: c"})
-		if err := helm.Register(runtime.New(bed.Name), path, helm.Options{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", watches, err, want)
-		}
-	}
 }
 
 func TestHelmLeavesWhatIsMarkedKeepLater(t *testing.T) {

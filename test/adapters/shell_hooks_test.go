@@ -1,3 +1,5 @@
+//go:build !basic
+
 package adapters
 
 import (

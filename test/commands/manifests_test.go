@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -215,10 +214,7 @@ func TestBundlePassesTheValidators(t *testing.T) {
 	guest := inProcess(t, "olm.example.com", func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", nothing) })
 	write(guest, bare)
 
-	build := exec.CommandContext(b.Ctx, "go", slices.Concat([]string{"build", "-C", "olmcheck", "-o", validator}, bed.BuildFlags())...)
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("build the validators: %v\n%s", err, out)
-	}
+	b.Must(bed.BuildForeign("olmcheck", ".", validator))
 	validate := asProcess(b, validator, append(os.Environ(), "GORACE=atexit_sleep_ms=0"))
 	t.Log(validate.ok(t, full, bare))
 	b.Must(os.Remove(filepath.Join(full, "manifests", "cages.olm.example.com.crd.yaml")))

@@ -1,3 +1,5 @@
+//go:build !basic
+
 package process
 
 import (
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
@@ -127,7 +130,8 @@ func installAndStartProjects(sh shell, version string) {
 	project := filepath.Join(home, "my projects", "web-site-operator")
 	sh.run(home, gopf, "new", project, "--clone", clone)
 	b.Equal("files that gofmt would change", sh.run(project, filepath.Join(sh.run(home, "go", "env", "GOROOT"), "bin", "gofmt"), "-l", "."), "")
-	b.Contains(sh.run(project, goBuilding("test", "-v")...), "--- PASS: TestLifecycle")
+	// Like a user's, this test starts its own sandbox.
+	b.Contains(sh.with(testcluster.PoolVariable+"=").run(project, goBuilding("test", "-v")...), "--- PASS: TestLifecycle")
 }
 
 func runReadmeOperator(sh shell, version string) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,24 +24,6 @@ import (
 	"github.com/gopf-dev/gopf/runtime/tracing"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
-
-func TestPlainOperatorLinksNothingOptional(t *testing.T) {
-	t.Parallel()
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../handler", "../../runtime").Output()
-	if err != nil || !strings.Contains(string(out), "gopf/internal/engine\n") {
-		t.Fatalf("go list: %v\n%s", err, out)
-	}
-	for pkg := range strings.Lines(string(out)) {
-		for _, optional := range []string{
-			"gopf/runtime/", "gopf/adapter", "gopf/internal/testenv/sandbox", "gopf/internal/testenv/faultproxy", "pkg/envtest",
-			"go.opentelemetry.io/", "k8s.io/apiserver/", "google.golang.org/grpc", "cel-go",
-		} {
-			if strings.Contains(pkg, optional) {
-				t.Errorf("every operator links %s", pkg)
-			}
-		}
-	}
-}
 
 func TestSpans(t *testing.T) {
 	b := bed.New(t)

@@ -1,3 +1,5 @@
+//go:build !basic
+
 // Package upgrade runs an operator that is built on the released code, and then the
 // same one on today's. It needs the git history.
 package upgrade
@@ -22,17 +24,14 @@ func TestMain(m *testing.M) { bed.Main(m, sandbox.Options{}) }
 const subjectDir = "test/released/subject"
 
 func buildOnRelease(b *bed.Bed) (program string) {
-	run := func(dir, name string, args ...string) string {
-		cmd := exec.CommandContext(b.Ctx, name, args...)
-		cmd.Dir, cmd.Stderr = dir, os.Stderr
-		out, err := cmd.Output()
-		b.Must(err)
-		return strings.TrimSpace(string(out))
-	}
-	tree, program := run("../..", ".ci/released-tree"), filepath.Join(b.T.TempDir(), "released")
+	find := exec.CommandContext(b.Ctx, "../../.ci/released-tree")
+	find.Stderr = os.Stderr
+	out, err := find.Output()
+	b.Must(err)
+	tree, program := strings.TrimSpace(string(out)), filepath.Join(b.T.TempDir(), "released")
 	b.Must(os.RemoveAll(filepath.Join(tree, subjectDir)))
 	b.Must(os.CopyFS(filepath.Join(tree, subjectDir), os.DirFS(filepath.Join("../..", subjectDir))))
-	run(tree, "go", slices.Concat([]string{"build", "-o", program}, bed.BuildFlags(), []string{"./" + subjectDir + "/run"})...)
+	b.Must(bed.BuildForeign(tree, "./"+subjectDir+"/run", program))
 	return program
 }
 

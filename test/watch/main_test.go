@@ -3,12 +3,12 @@
 package watch
 
 import (
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"testing/fstest"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
@@ -61,16 +61,12 @@ func buildEtcd() (string, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }() // only scratch is left in it
 	const module = "go.etcd.io/etcd/server/v3"
-	for _, args := range [][]string{
-		{"mod", "init", "etcd"}, {"get", module + "@" + currentEtcd},
-		// Unoptimised, it builds in half the time and is fast enough.
-		{"build", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o", "etcd", module},
-	} {
-		cmd := exec.Command("go", args...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOFLAGS=-buildvcs=false", "GOWORK=off", "CGO_ENABLED=0")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build etcd %s: %w\n%s", currentEtcd, err, out)
-		}
+	files := fstest.MapFS{"go.mod": {Data: []byte("module etcd\nrequire " + module + " " + currentEtcd + "\n")}, "go.sum": {}}
+	if err := os.CopyFS(dir, files); err != nil {
+		return "", err
+	}
+	if err := bed.BuildForeign(dir, module, "etcd"); err != nil {
+		return "", err
 	}
 	return program, os.Rename(filepath.Join(dir, "etcd"), program)
 }

@@ -1,3 +1,5 @@
+//go:build !quick
+
 package crdschema_test
 
 import (
@@ -21,11 +23,4 @@ func TestMain(m *testing.M) {
 		cluster, err = client.New(config, client.Options{})
 		return err
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

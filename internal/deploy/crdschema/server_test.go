@@ -1,3 +1,5 @@
+//go:build !quick
+
 package crdschema_test
 
 import (
@@ -11,14 +13,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,28 +27,9 @@ import (
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 )
 
-type doc = map[string]any
-
-func build[T any](t *testing.T, columns ...crdschema.Column) *apiextensionsv1.CustomResourceDefinition {
-	t.Helper()
-	goType := reflect.TypeFor[T]()
-	crd, err := crdschema.Build(crdschema.Kind{
-		Group: "example.com", Kind: goType.Name(), Versions: []crdschema.Version{{Name: "v1", Type: goType, Columns: columns}},
-	})
-	must(t, err)
-	return crd
-}
-
 func install[T any](t *testing.T, columns ...crdschema.Column) {
 	t.Helper()
 	must(t, sandbox.InstallCRDs(t.Context(), config, build[T](t, columns...)))
-}
-
-func parse(t *testing.T, text string) doc {
-	t.Helper()
-	var d doc
-	must(t, utiljson.Unmarshal([]byte(text), &d))
-	return d
 }
 
 // create stores an object with the given top-level fields.
@@ -63,46 +44,6 @@ func create(t *testing.T, kind, fields string) (*unstructured.Unstructured, erro
 }
 
 func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
-
-// wantError checks that err holds want, or is nil if want is empty.
-func wantError(t *testing.T, input string, err error, want string) {
-	t.Helper()
-	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-		t.Errorf("%s: got the error %v, want %q", input, err, want)
-	}
-}
-
-type Tagged struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	_                 struct{} `description:"A kind with every tag." rule:"self.metadata.name != 'root'" message:"pick another name"`
-	Spec              struct {
-		_        struct{}          `rule:"!has(self.ratio) || self.replicas > 1" message:"a ratio needs replicas"`
-		Name     string            `json:"name" required:"true" min:"2" max:"5" pattern:"^[a-z]{1,9}\\d*$"`
-		Size     string            `json:"size" enum:"small, large" default:"small"`
-		Replicas int32             `json:"replicas" min:"1" max:"9" default:"3" rule:"self != 4" message:"not 4" rule2:"self != 5" message2:"not 5, please"`
-		Ratio    *float64          `json:"ratio" max:"0.5"`
-		Level    uint8             `json:"level" enum:"1,2"`
-		Small    int8              `json:"small"`
-		Email    string            `json:"email" format:"email"`
-		Modes    []string          `json:"modes" enum:"r,w,x" min:"1" max:"2" listType:"set" default:"[\"r\"]"`
-		Notes    map[string]string `json:"notes" max:"1" pattern:"^x"`
-		CPU      resource.Quantity `json:"cpu" default:"500m" pattern:"^[^-]"`
-		Timeout  metav1.Duration   `json:"timeout" default:"1m"`
-		At       *metav1.MicroTime `json:"at"`
-		Backup   struct {
-			On bool `json:"on" default:"true"`
-		} `json:"backup"`
-		Disk *struct {
-			Class string `json:"storage-class" immutable:"true"`
-			Space string `json:"namespace" immutable:"true"`
-		} `json:"disk"`
-		Ports []struct {
-			Name string `json:"name" max:"20"`
-			Port int    `json:"port" immutable:"true"`
-		} `json:"ports" listType:"map" listMapKeys:"name" max:"10"`
-	} `json:"spec"`
-}
 
 func TestServerEnforcesTags(t *testing.T) {
 	t.Parallel()
@@ -248,13 +189,6 @@ func TestServerKeepsTheLedgerInEveryFormOfStatus(t *testing.T) {
 			t.Errorf("%s: the server kept %v", kind, obj.Object["status"])
 		}
 	}
-}
-
-type Listed struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Count int `json:"count"`
-	} `json:"spec"`
 }
 
 func TestServerPrintsColumns(t *testing.T) {

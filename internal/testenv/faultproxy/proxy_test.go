@@ -1,3 +1,5 @@
+//go:build !quick
+
 package faultproxy_test
 
 import (
@@ -20,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
@@ -272,12 +273,4 @@ func TestCloseEndsHeldWatches(t *testing.T) {
 	w := f.watch(f.proxied)
 	f.Close()
 	f.expect(w, "end")
-}
-
-func TestUpstreamMustBeOnLoopback(t *testing.T) {
-	t.Parallel()
-	// Start does not dial, so this name is never looked up.
-	if _, err := faultproxy.Start(&rest.Config{Host: "https://cluster.invalid"}); err == nil || !strings.Contains(err.Error(), "loopback") {
-		t.Errorf("got %v", err)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type bareMachine struct {
 	path      string // the only directory on PATH
 	downloads atomic.Int32
 	corrupt   atomic.Bool
+	mux       *http.ServeMux
 }
 
 func newBareMachine(t *testing.T) *bareMachine {
@@ -38,6 +40,7 @@ func newBareMachine(t *testing.T) *bareMachine {
 	}
 	archive := releaseArchive(t)
 	mux := http.NewServeMux()
+	m.mux = mux
 	mux.HandleFunc("/index.yaml", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "releases: {v%[1]s.7: {envtest-v%[1]s.7-%s-%s.tar.gz: {hash: '%x', selfLink: 'http://%s/archive'}}}",
 			kubernetesVersion, runtime.GOOS, runtime.GOARCH, sha512.Sum512(archive), r.Host)
@@ -52,6 +55,7 @@ func newBareMachine(t *testing.T) *bareMachine {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	t.Setenv("GOPF_ENVTEST_INDEX", server.URL+"/index.yaml")
+	t.Setenv("GOPF_KUBERNETES_RELEASES", server.URL+"/release")
 	t.Setenv("GOPF_CACHE", t.TempDir())
 	t.Setenv("KUBEBUILDER_ASSETS", "")
 	t.Setenv("PATH", m.path)
@@ -144,6 +148,26 @@ func TestDownloadFollowsFailedCondaAndIsCached(t *testing.T) {
 	}
 	if got := m.downloads.Load(); got != 1 {
 		t.Errorf("%d downloads, want 1", got)
+	}
+}
+
+func TestDownloadAddsAControllerManagerThatMatchesItsChecksum(t *testing.T) {
+	const program = "#!/bin/sh\n"
+	for served, complaint := range map[string]string{program: "", program + "extra": "does not match its checksum"} {
+		t.Run(complaint, func(t *testing.T) {
+			m := newBareMachine(t)
+			path := fmt.Sprintf("/release/v%s.7/bin/%s/%s/kube-controller-manager", kubernetesVersion, runtime.GOOS, runtime.GOARCH)
+			m.mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, served) })
+			m.mux.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(program)))
+			})
+			var progress strings.Builder
+			found, err := findBinaries(t.Context(), "", &progress)
+			must(t, err)
+			if (found.controllerManager != "") != (complaint == "") || !strings.Contains(progress.String(), complaint) {
+				t.Errorf("got %v after %q", found, &progress)
+			}
+		})
 	}
 }
 

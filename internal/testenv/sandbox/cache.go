@@ -41,7 +41,7 @@ func cachedBinaries(ctx context.Context, progress io.Writer) (string, error) {
 	}
 
 	var failures []string
-	for _, src := range sources(lock) {
+	for _, src := range sources(lock, progress) {
 		err := fillCache(ctx, src, root, progress)
 		if err == nil {
 			return bin, nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,9 +23,9 @@ type source struct {
 	fetch func(ctx context.Context, dir string) (string, error)
 }
 
-// sources lists the ways that this machine has, best first: only conda-forge
-// supplies kube-controller-manager.
-func sources(lock *os.File) []source {
+// sources lists the ways that this machine has, best first: conda-forge supplies
+// kube-controller-manager for more systems.
+func sources(lock *os.File, progress io.Writer) []source {
 	var all []source
 	packages := []string{"kubernetes-server=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion, "etcd"}
 	for _, tool := range []string{"micromamba", "mamba", "conda"} {
@@ -44,7 +45,14 @@ func sources(lock *os.File) []source {
 		name: "envtest",
 		what: "Kubernetes " + kubernetesVersion + " from " + index,
 		fetch: func(ctx context.Context, dir string) (string, error) {
-			return fetchWithEnvtest(ctx, index, dir)
+			bin, err := fetchWithEnvtest(ctx, index, dir)
+			if err != nil {
+				return "", err
+			}
+			if err := addControllerManager(ctx, bin); err != nil {
+				_, _ = fmt.Fprintf(progress, "Going without %s: %v\n", controllerManagerName, err)
+			}
+			return bin, context.Cause(ctx)
 		},
 	})
 }

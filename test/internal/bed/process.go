@@ -1,6 +1,7 @@
 package bed
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,6 +27,16 @@ func (b *Bed) Build(pkg string) (program string) {
 		b.T.Fatalf("build %s: %v\n%s", pkg, err, out)
 	}
 	return program
+}
+
+// BuildForeign compiles a main package in the module at dir, with gopf's versions of
+// the dependencies that they share.
+func BuildForeign(dir, pkg, program string) error {
+	args := slices.Concat([]string{dir, "go", "build", "-o", program}, BuildFlags(), []string{pkg})
+	if out, err := exec.Command("../../.ci/with-our-versions", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s in %s: %w\n%s", pkg, dir, err, out)
+	}
+	return nil
 }
 
 // Spawn starts a program against the sandbox, with its output in Log. It is
