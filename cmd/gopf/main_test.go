@@ -58,6 +58,7 @@ func TestCommandLine(t *testing.T) {
 		"command help":    {[]string{"help", "sandbox"}, 0, "--crd FILE"},
 		"unknown command": {[]string{"sandpit"}, 2, `unknown command "sandpit"`},
 		"unknown flag":    {[]string{"sandbox", "--nope"}, 2, "unknown flag: --nope"},
+		"bad version":     {[]string{"sandbox", "--kubernetes", "new"}, 2, "give a minor version"},
 		"no dashes":       {[]string{"sandbox", "true"}, 2, `put "--" before`},
 		"missing file":    {[]string{"sandbox", "--crd", "absent.yaml"}, 1, "absent.yaml: no such file"},
 		"empty file":      {[]string{"sandbox", "--crd", writeFile(t, "# soon\n")}, 1, "holds no CustomResourceDefinition"},

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,6 +55,12 @@ func Connect(config *rest.Config, httpClient *http.Client, fieldManager string) 
 func (c *Cluster) Ping(ctx context.Context) error {
 	_, err := do(ctx, c.rest.Get().AbsPath("/api").MaxRetries(0))
 	return err
+}
+
+// Release is the API server's version as it gives it, such as "v1.29.4-eks-036c24b".
+func (c *Cluster) Release(ctx context.Context) (string, error) {
+	body, err := do(ctx, c.rest.Get().AbsPath("/version"))
+	return gjson.GetBytes(body, "gitVersion").Str, err
 }
 
 func do(ctx context.Context, request *rest.Request) ([]byte, error) {

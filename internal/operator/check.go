@@ -72,7 +72,7 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 	}
 	// Permissions are checked for the resources as the cluster has them.
 	informed := *o
-	problems := o.checkSystemNamespace()
+	problems := append(check.Version(ctx, cluster), o.checkSystemNamespace()...)
 	granted, err := o.kindsInRules(config, httpClient)
 	failures := []error{err}
 	for _, kind := range append(o.kindsInUse(), granted...) {

@@ -3,7 +3,9 @@ package commands
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +30,32 @@ func TestCheckNamesMissingAndMisnamedKinds(t *testing.T) {
 		`handler "make": Owns Child with AwaitReady, which create handlers ignore Fix: declare these children in a sync handler`,
 		"does not serve Child in absent.example.com/v1 Fix: install its CRD",
 		`runtime.WithClusterResource("example.com/v1", "Planet", "planets")`, "problems found: 2")
+}
+
+func TestAnOldServerIsWarnedOfAndServed(t *testing.T) {
+	b := bed.New(t)
+	var release atomic.Value
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.URL.Path == "/version" {
+			_, _ = fmt.Fprintf(w, `{"gitVersion": %q}`, release.Load())
+			return
+		}
+		forward.ServeHTTP(w, r)
+	})
+	register := func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", nothing) }
+	for version, old := range map[string]bool{
+		"v1.28.15": true, "v1.9.0": true, "v1.27.3-eks-a5565ad": true,
+		"v1.29.0-gke.1381000": false, "v1.100.1+k3s1": false, "v0.0.0-master+$Format:%H$": false, "": false,
+	} {
+		release.Store(version)
+		text := inProcess(t, bed.Name, register, runtime.WithConfig(b.Proxy.Config())).ok(t, "check")
+		b.Equal("a warning of "+version, strings.Contains(text, "Kubernetes "+version+", and gopf supports 1.29 and later"), old)
+	}
+	release.Store("v1.28.15")
+	b.Start(register)
+	b.AwaitLog("gopf supports 1.29 and later")
+	b.Widgets.Create("w", "spec: {}")
+	b.Widgets.AwaitReady("w", "True")
 }
 
 func TestCheckNamesPrunedResults(t *testing.T) {

@@ -2,8 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -24,14 +22,7 @@ func (s *Sandbox) startAPIServer() error {
 		Set("bind-address", "127.0.0.1").
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none") // it refuses a loopback address
-	return s.runAPIServer()
-}
-
-func (s *Sandbox) runAPIServer() error {
-	if err := s.plane.APIServer.Start(); err != nil {
-		return s.workspace.startError(apiServerName, err)
-	}
-	return nil
+	return s.run(apiServerName, s.plane.APIServer)
 }
 
 // awaitAPIServer goes further than envtest, which asks only for /healthz.
@@ -47,23 +38,12 @@ func (s *Sandbox) awaitAPIServer(ctx context.Context) error {
 // the same address, certificates and etcd. If ctx ends first, the whole sandbox
 // may be dead; [Sandbox.Stop] must still be called.
 func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopped {
-		return errStopped
+	return s.maintain(ctx, func() error { return s.withoutAPIServer(ctx, func() error { return nil }) })
+}
+
+func (s *Sandbox) withoutAPIServer(ctx context.Context, meanwhile func() error) error {
+	if err := s.without(apiServerName, s.plane.APIServer, meanwhile); err != nil {
+		return err
 	}
-	return s.killOnCancel(ctx, func() error {
-		if err := s.plane.APIServer.Stop(); err != nil {
-			return fmt.Errorf("stop %s: %w", apiServerName, err)
-		}
-		// While the port is free, an outgoing connection can borrow it.
-		err := s.runAPIServer()
-		for attempt := 1; errors.Is(err, errPortTaken) && attempt < startAttempts; attempt++ {
-			err = s.runAPIServer()
-		}
-		if err != nil {
-			return err
-		}
-		return s.awaitAPIServer(ctx)
-	})
+	return s.awaitAPIServer(ctx)
 }

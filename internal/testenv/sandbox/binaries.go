@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,9 +23,10 @@ type binaries struct {
 	controllerManager, kubectl string
 }
 
-// findBinaries looks in KUBEBUILDER_ASSETS, or else in the cache, which it
-// fills if need be. A non-empty etcd replaces the etcd found there.
-func findBinaries(ctx context.Context, etcd string, progress io.Writer) (binaries, error) {
+// findBinaries looks in KUBEBUILDER_ASSETS, unless a version is asked for, or else
+// in the cache, which it fills if need be.
+func findBinaries(ctx context.Context, opts Options) (binaries, error) {
+	etcd := opts.Etcd
 	if etcd != "" {
 		path := executable(etcd)
 		if path == "" {
@@ -32,7 +34,7 @@ func findBinaries(ctx context.Context, etcd string, progress io.Writer) (binarie
 		}
 		etcd = path
 	}
-	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" && opts.Kubernetes == "" {
 		found, err := binariesIn(dir, etcd)
 		if err != nil {
 			// Falling back would quietly run another version than the one asked for.
@@ -40,7 +42,7 @@ func findBinaries(ctx context.Context, etcd string, progress io.Writer) (binarie
 		}
 		return found, nil
 	}
-	dir, err := cachedBinaries(ctx, progress)
+	dir, err := cachedBinaries(ctx, cmp.Or(opts.Kubernetes, DefaultVersion), cmp.Or(opts.Progress, io.Discard))
 	if err != nil {
 		return binaries{}, err
 	}

@@ -43,7 +43,7 @@ func newBareMachine(t *testing.T) *bareMachine {
 	m.mux = mux
 	mux.HandleFunc("/index.yaml", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "releases: {v%[1]s.7: {envtest-v%[1]s.7-%s-%s.tar.gz: {hash: '%x', selfLink: 'http://%s/archive'}}}",
-			kubernetesVersion, runtime.GOOS, runtime.GOARCH, sha512.Sum512(archive), r.Host)
+			DefaultVersion, runtime.GOOS, runtime.GOARCH, sha512.Sum512(archive), r.Host)
 	})
 	mux.HandleFunc("/archive", func(w http.ResponseWriter, _ *http.Request) {
 		m.downloads.Add(1)
@@ -99,18 +99,35 @@ func TestAssetsDirectoryComesFirst(t *testing.T) {
 	assets := t.TempDir()
 	t.Setenv("KUBEBUILDER_ASSETS", assets)
 	want := binaries{etcd: writeScript(t, assets, etcdName, "")}
-	_, err := findBinaries(t.Context(), "", io.Discard)
+	_, err := findBinaries(t.Context(), Options{})
 	wantError(t, err, "KUBEBUILDER_ASSETS", "no executable kube-apiserver")
 
 	want.apiServer = writeScript(t, assets, apiServerName, "")
-	if got, err := findBinaries(t.Context(), "", io.Discard); err != nil || got != want {
+	if got, err := findBinaries(t.Context(), Options{}); err != nil || got != want {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 	if calls() != "" || m.downloads.Load() != 0 {
 		t.Error("something was fetched")
 	}
-	_, err = findBinaries(t.Context(), filepath.Join(assets, "absent"), io.Discard)
+	_, err = findBinaries(t.Context(), Options{Etcd: filepath.Join(assets, "absent")})
 	wantError(t, err, "absent is missing")
+}
+
+func TestAChosenVersionHasItsOwnCacheAndGoesBeforeTheAssets(t *testing.T) {
+	calls := newBareMachine(t).installConda(t, "micromamba", 0)
+	usual, err := findBinaries(t.Context(), Options{})
+	must(t, err)
+	t.Setenv("KUBEBUILDER_ASSETS", filepath.Dir(usual.apiServer))
+	var version Version
+	for _, bad := range []string{"", "latest", "29", "1.29.4", "1.029", "2.0", "1.29/../..", "1.29\n"} {
+		wantError(t, version.Set(bad), "minor version")
+	}
+	must(t, version.Set("v1.29"))
+	chosen, err := findBinaries(t.Context(), Options{Kubernetes: version})
+	must(t, err)
+	if chosen.apiServer == usual.apiServer || !strings.Contains(calls(), "kubernetes-server=1.29 kubernetes-client=1.29 ") {
+		t.Errorf("got %v after these calls:\n%s", chosen, calls())
+	}
 }
 
 func TestCondaRunsOnceForConcurrentStarts(t *testing.T) {
@@ -119,7 +136,7 @@ func TestCondaRunsOnceForConcurrentStarts(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
-			if found, err := findBinaries(t.Context(), "", io.Discard); err != nil || found.controllerManager == "" {
+			if found, err := findBinaries(t.Context(), Options{}); err != nil || found.controllerManager == "" {
 				t.Errorf("got %v, %v", found, err)
 			}
 		})
@@ -138,7 +155,7 @@ func TestDownloadFollowsFailedCondaAndIsCached(t *testing.T) {
 	m.installConda(t, "conda", 1)
 	var progress strings.Builder
 	for range 2 {
-		found, err := findBinaries(t.Context(), "", &progress)
+		found, err := findBinaries(t.Context(), Options{Progress: &progress})
 		if err != nil || found.kubectl == "" || found.controllerManager != "" {
 			t.Fatalf("got %v, %v; want the archive's files and none of conda's", found, err)
 		}
@@ -156,13 +173,13 @@ func TestDownloadAddsAControllerManagerThatMatchesItsChecksum(t *testing.T) {
 	for served, complaint := range map[string]string{program: "", program + "extra": "does not match its checksum"} {
 		t.Run(complaint, func(t *testing.T) {
 			m := newBareMachine(t)
-			path := fmt.Sprintf("/release/v%s.7/bin/%s/%s/kube-controller-manager", kubernetesVersion, runtime.GOOS, runtime.GOARCH)
+			path := fmt.Sprintf("/release/v%s.7/bin/%s/%s/kube-controller-manager", DefaultVersion, runtime.GOOS, runtime.GOARCH)
 			m.mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, served) })
 			m.mux.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) {
 				_, _ = fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(program)))
 			})
 			var progress strings.Builder
-			found, err := findBinaries(t.Context(), "", &progress)
+			found, err := findBinaries(t.Context(), Options{Progress: &progress})
 			must(t, err)
 			if (found.controllerManager != "") != (complaint == "") || !strings.Contains(progress.String(), complaint) {
 				t.Errorf("got %v after %q", found, &progress)
@@ -182,12 +199,12 @@ func TestFailedFetchSaysWhatToInstall(t *testing.T) {
 func TestIncompleteCacheIsFetchedAgain(t *testing.T) {
 	m := newBareMachine(t)
 	calls := m.installConda(t, "micromamba", 0)
-	root, err := cacheRoot()
+	root, err := cacheRoot(DefaultVersion)
 	must(t, err)
 	// First an empty cache, then one whose fetch was killed, then one that lost a file.
 	for i, damage := range []string{"nothing", "bin", "bin/etcd"} {
 		must(t, os.RemoveAll(filepath.Join(root, damage)))
-		_, err := findBinaries(t.Context(), "", io.Discard)
+		_, err := findBinaries(t.Context(), Options{})
 		must(t, err)
 		if got := strings.Count(calls(), "\n"); got != i+1 {
 			t.Fatalf("without %s: %d fetches so far, want %d", damage, got, i+1)
@@ -197,7 +214,7 @@ func TestIncompleteCacheIsFetchedAgain(t *testing.T) {
 
 func TestWaitForCacheCanBeCancelled(t *testing.T) {
 	newBareMachine(t)
-	root, err := cacheRoot()
+	root, err := cacheRoot(DefaultVersion)
 	must(t, err)
 	lock, err := lockCache(t.Context(), root, io.Discard)
 	must(t, err)
@@ -205,7 +222,7 @@ func TestWaitForCacheCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var progress strings.Builder
-	if _, err := findBinaries(ctx, "", &progress); !errors.Is(err, context.Canceled) || !strings.HasPrefix(progress.String(), "Waiting") {
+	if _, err := findBinaries(ctx, Options{Progress: &progress}); !errors.Is(err, context.Canceled) || !strings.HasPrefix(progress.String(), "Waiting") {
 		t.Errorf("got %v after %q", err, progress.String())
 	}
 }

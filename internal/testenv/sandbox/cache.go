@@ -11,16 +11,13 @@ import (
 	"time"
 )
 
-// kubernetesVersion is the minor version that is fetched.
-const kubernetesVersion = "1.34"
-
 // cachedBinaries returns the cache's directory of binaries, fetching them first
 // if they are not there.
 //
 // That directory is a symbolic link, made last, so an interrupted fetch is never
 // taken for a complete one. (A conda environment cannot be renamed into place.)
-func cachedBinaries(ctx context.Context, progress io.Writer) (string, error) {
-	root, err := cacheRoot()
+func cachedBinaries(ctx context.Context, version Version, progress io.Writer) (string, error) {
+	root, err := cacheRoot(version)
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +38,7 @@ func cachedBinaries(ctx context.Context, progress io.Writer) (string, error) {
 	}
 
 	var failures []string
-	for _, src := range sources(lock, progress) {
+	for _, src := range sources(version, lock, progress) {
 		err := fillCache(ctx, src, root, progress)
 		if err == nil {
 			return bin, nil
@@ -51,13 +48,13 @@ func cachedBinaries(ctx context.Context, progress io.Writer) (string, error) {
 		}
 		failures = append(failures, fmt.Sprintf("  %s: %v", src.name, err))
 	}
-	return "", fmt.Errorf("cannot fetch etcd and kube-apiserver:\n%s\n"+
+	return "", fmt.Errorf("cannot fetch etcd and kube-apiserver %s:\n%s\n"+
 		"Install micromamba, mamba or conda and try again, or put etcd and kube-apiserver "+
 		"(and kube-controller-manager, for garbage collection) in a directory and set KUBEBUILDER_ASSETS to it",
-		strings.Join(failures, "\n"))
+		version, strings.Join(failures, "\n"))
 }
 
-func cacheRoot() (string, error) {
+func cacheRoot(version Version) (string, error) {
 	dir := os.Getenv("GOPF_CACHE")
 	if dir == "" {
 		base, err := os.UserCacheDir()
@@ -66,7 +63,7 @@ func cacheRoot() (string, error) {
 		}
 		dir = filepath.Join(base, "gopf")
 	}
-	return filepath.Abs(filepath.Join(dir, "kubernetes-"+kubernetesVersion))
+	return filepath.Abs(filepath.Join(dir, "kubernetes-"+string(version)))
 }
 
 // lockCache waits until no one else is filling the cache. Closing the file unlocks it.

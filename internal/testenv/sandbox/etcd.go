@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -26,10 +28,31 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 		etcd.Configure().Enable("unsafe-no-fsync")
 	}
 	s.plane.Etcd = etcd
-	if err := etcd.Start(); err != nil {
-		return s.workspace.startError(etcdName, err)
+	return s.run(etcdName, etcd)
+}
+
+// BackUpEtcd copies etcd's data directory, for [Sandbox.RestoreEtcd]. etcd is down
+// meanwhile, and the API server waits for it.
+func (s *Sandbox) BackUpEtcd(ctx context.Context) error {
+	return s.maintain(ctx, func() error { return s.copyData(s.plane.Etcd.DataDir, s.workspace.path("backup")) })
+}
+
+// RestoreEtcd kills the API server, puts the last backup in the place of etcd's data,
+// and waits until a new API server is ready. The controller manager keeps its caches.
+func (s *Sandbox) RestoreEtcd(ctx context.Context) error {
+	backup := s.workspace.path("backup")
+	if _, err := os.Stat(backup); err != nil {
+		return fmt.Errorf("find etcd's backup: %w", err)
 	}
-	return nil
+	return s.maintain(ctx, func() error {
+		return s.withoutAPIServer(ctx, func() error { return s.copyData(backup, s.plane.Etcd.DataDir) })
+	})
+}
+
+func (s *Sandbox) copyData(from, to string) error {
+	return s.without(etcdName, s.plane.Etcd, func() error {
+		return errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from)))
+	})
 }
 
 // CompactEtcd discards etcd's history up to its current revision. Reads at an

@@ -25,9 +25,9 @@ type source struct {
 
 // sources lists the ways that this machine has, best first: conda-forge supplies
 // kube-controller-manager for more systems.
-func sources(lock *os.File, progress io.Writer) []source {
+func sources(version Version, lock *os.File, progress io.Writer) []source {
 	var all []source
-	packages := []string{"kubernetes-server=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion, "etcd"}
+	packages := []string{"kubernetes-server=" + string(version), "kubernetes-client=" + string(version), "etcd"}
 	for _, tool := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			continue
@@ -43,9 +43,9 @@ func sources(lock *os.File, progress io.Writer) []source {
 	index := cmp.Or(os.Getenv("GOPF_ENVTEST_INDEX"), envtest.DefaultBinaryAssetsIndexURL)
 	return append(all, source{
 		name: "envtest",
-		what: "Kubernetes " + kubernetesVersion + " from " + index,
+		what: "Kubernetes " + string(version) + " from " + index,
 		fetch: func(ctx context.Context, dir string) (string, error) {
-			bin, err := fetchWithEnvtest(ctx, index, dir)
+			bin, err := fetchWithEnvtest(ctx, version, index, dir)
 			if err != nil {
 				return "", err
 			}
@@ -72,14 +72,14 @@ func fetchWithConda(ctx context.Context, tool string, packages []string, dir str
 //
 // envtest downloads only on the way to starting a control plane. Here etcd is
 // told to print its version and exit, so that start fails and nothing runs.
-func fetchWithEnvtest(ctx context.Context, index, dir string) (string, error) {
+func fetchWithEnvtest(ctx context.Context, version Version, index, dir string) (string, error) {
 	etcd := &envtest.Etcd{DataDir: dir}
 	etcd.Configure().Enable("version")
 	env := &envtest.Environment{
 		ControlPlane:                 envtest.ControlPlane{Etcd: etcd},
 		UseExistingCluster:           new(false),
 		DownloadBinaryAssets:         true,
-		DownloadBinaryAssetsVersion:  kubernetesVersion,
+		DownloadBinaryAssetsVersion:  string(version),
 		DownloadBinaryAssetsIndexURL: index,
 		BinaryAssetsDirectory:        dir,
 		ControlPlaneStartTimeout:     startTimeout,

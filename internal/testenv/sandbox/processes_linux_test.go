@@ -37,7 +37,7 @@ func checkNothingLeft(temp string) error {
 // assetsWith returns a directory with the real etcd and a script for kube-apiserver.
 func assetsWith(t *testing.T, apiServer string) string {
 	t.Helper()
-	found, err := findBinaries(t.Context(), "", t.Output())
+	found, err := findBinaries(t.Context(), Options{Progress: t.Output()})
 	must(t, err)
 	dir := t.TempDir()
 	must(t, os.Symlink(found.etcd, filepath.Join(dir, etcdName)))

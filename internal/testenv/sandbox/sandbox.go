@@ -35,6 +35,8 @@ var (
 type Options struct {
 	// Progress gets a line for each slow step, such as a download. Default: none.
 	Progress io.Writer
+	// Kubernetes is the version to run. Default: that in KUBEBUILDER_ASSETS, or else DefaultVersion.
+	Kubernetes Version
 	// Etcd is the path of an etcd binary to run instead of the one found.
 	Etcd string
 	// CRDs are installed before the controller manager starts, so that its
@@ -68,7 +70,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	if opts.Progress == nil {
 		opts.Progress = io.Discard
 	}
-	found, err := findBinaries(ctx, opts.Etcd, opts.Progress)
+	found, err := findBinaries(ctx, opts)
 	if err != nil {
 		return nil, err
 	}

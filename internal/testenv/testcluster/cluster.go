@@ -35,15 +35,17 @@ type Cluster struct {
 // servers has the methods of [sandbox.Sandbox] that also work on a borrowed one.
 type servers interface {
 	AddUser(name string, groups ...string) (*rest.Config, error)
+	BackUpEtcd(context.Context) error
 	CollectsGarbage() bool
 	CompactEtcd(context.Context) error
 	RestartAPIServer(context.Context) error
+	RestoreEtcd(context.Context) error
 	Stop() error
 }
 
 // Open borrows a sandbox if the environment names a pool, and otherwise starts one.
 func Open(options sandbox.Options) (*Cluster, error) {
-	if poolAddress != "" && options.Etcd == "" {
+	if poolAddress != "" && options.Etcd == "" && options.Kubernetes == "" {
 		return borrow(poolAddress, options)
 	}
 	options.Progress = os.Stderr

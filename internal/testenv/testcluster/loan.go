@@ -27,6 +27,8 @@ const (
 	begin verb = iota
 	addUser
 	compactEtcd
+	backUpEtcd
+	restoreEtcd
 	restartAPIServer
 	giveBack
 )
@@ -88,17 +90,13 @@ func (l *loan) AddUser(name string, groups ...string) (*rest.Config, error) {
 
 func (l *loan) CollectsGarbage() bool { return l.collectsGarbage }
 
-func (l *loan) CompactEtcd(context.Context) error {
-	_, err := l.ask(request{Verb: compactEtcd})
+func (l *loan) order(v verb) error {
+	_, err := l.ask(request{Verb: v})
 	return err
 }
 
-func (l *loan) RestartAPIServer(context.Context) error {
-	_, err := l.ask(request{Verb: restartAPIServer})
-	return err
-}
-
-func (l *loan) Stop() error {
-	_, err := l.ask(request{Verb: giveBack})
-	return errors.Join(err, l.conn.Close())
-}
+func (l *loan) CompactEtcd(context.Context) error      { return l.order(compactEtcd) }
+func (l *loan) BackUpEtcd(context.Context) error       { return l.order(backUpEtcd) }
+func (l *loan) RestoreEtcd(context.Context) error      { return l.order(restoreEtcd) }
+func (l *loan) RestartAPIServer(context.Context) error { return l.order(restartAPIServer) }
+func (l *loan) Stop() error                            { return errors.Join(l.order(giveBack), l.conn.Close()) }

@@ -125,6 +125,10 @@ func (l *lending) carryOut(ctx context.Context, r request) (answer reply, err er
 		answer = reply{Host: user.Host, TLS: user.TLSClientConfig}
 	case compactEtcd:
 		err = l.box.CompactEtcd(ctx)
+	case backUpEtcd:
+		err = l.box.BackUpEtcd(ctx)
+	case restoreEtcd:
+		err = l.box.RestoreEtcd(ctx)
 	case restartAPIServer:
 		err = l.box.RestartAPIServer(ctx)
 	case giveBack:
