@@ -28,17 +28,28 @@ func (fn Func[T]) untyped() func(context.Context, *registry.Call) (any, error) {
 
 // Kind registers handlers for the objects of one kind, decoded as T. Register
 // everything before the operator runs, which then reports any mistakes together.
-type Kind[T any] struct{ scope *registry.Scope }
+type Kind[T any] struct {
+	scopeHandle
+	scope *registry.Scope
+}
+
+// The aliases keep the embedded fields unexported.
+type (
+	scopeHandle = registry.ScopeHandle
+	callHandle  = registry.CallHandle
+)
 
 // For opens a kind. T is any struct that the object's JSON decodes into, and may
 // leave out fields; a built-in type; or unstructured.Unstructured. The options
 // are defaults for the handlers registered on the result, and filters add up.
 func For[T any](op Registry, apiVersion, kind string, opts ...Option) *Kind[T] {
-	return &Kind[T]{registry.Of(op).For(registry.Caller(), apiVersion, kind, registry.CodecFor[T](), unwrap(opts))}
+	scope := registry.Of(op).For(registry.Caller(), apiVersion, kind, registry.CodecFor[T](), unwrap(opts))
+	return &Kind[T]{registry.HandleOfScope(scope), scope}
 }
 
-// OnCreate calls fn until it has succeeded once for each matching object, old
-// ones included. A crash can repeat a call whose success was not stored yet.
+// OnCreate calls fn until it has succeeded once for each matching object that the
+// operator has not created yet; see [Backfill] for the others. A crash can repeat a
+// call whose success was not stored yet.
 func (k *Kind[T]) OnCreate(id string, fn Func[T], opts ...Option) {
 	k.scope.Add(registry.Caller(), registry.Create, id, fn.untyped(), unwrap(opts))
 }
@@ -113,6 +124,22 @@ func (k *Kind[T]) Get(ctx context.Context, namespace, name string) (*T, error) {
 		return nil, fmt.Errorf("get %s %s: %w", k.scope.Kind.GVK.Kind, key, err)
 	}
 	return decoded.(*T), nil
+}
+
+// Trigger has the object's sync handlers called, its outside resources looked at and
+// its waits ended. It is for news from outside. Any goroutine in any replica may call
+// it; a burst is merged. Outside the replica that handles the object, it sets the
+// annotation NAME/gopf-trigger. nil means accepted, not done.
+func (k *Kind[T]) Trigger(ctx context.Context, namespace, name string) error {
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	err := ctx.Err()
+	if err == nil {
+		err = k.scope.Registry.Trigger(k.scope.Kind.GVK, key)
+	}
+	if err != nil {
+		return fmt.Errorf("trigger %s %s: %w", k.scope.Kind.GVK.Kind, key, err)
+	}
+	return nil
 }
 
 // Object makes a T fit for Request.Client, Apply, Ensure and Declare. It copies

@@ -71,6 +71,17 @@ func Formerly(ids ...string) Option {
 	}).individual()
 }
 
+// Backfill has a create or field handler called once for objects that earlier builds
+// created, too. It holds up no other handler of theirs, and works with [Rate]. Its
+// success stays recorded. Adding it to an existing handler, or a rollback to a build
+// without it, calls the handler again everywhere.
+func Backfill() Option {
+	return handlerOption("Backfill", registry.Create|registry.Update, func(h *registry.Handler) error {
+		h.Backfill = true
+		return nil
+	}).individual()
+}
+
 // NoFinalizer makes a delete handler best effort: it is called if the operator
 // sees the deletion, with the last known state, and never holds the object back.
 func NoFinalizer() Option {

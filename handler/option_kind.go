@@ -52,7 +52,7 @@ func CleanUpUnmatched() Option { return whenUnmatched("CleanUpUnmatched", regist
 
 func whenUnmatched(name string, choice registry.Unmatched) Option {
 	return kindOption(name, func(s *registry.Scope) error {
-		if s.Kind.Unmatched != registry.Hold && s.Kind.Unmatched != choice {
+		if s.Kind.Unmatched != registry.KeepUnmatched && s.Kind.Unmatched != choice {
 			return fmt.Errorf("%s has both ReleaseUnmatched and CleanUpUnmatched: keep one", s.Kind.GVK.Kind)
 		}
 		s.Kind.Unmatched = choice

@@ -42,7 +42,7 @@ func Finalizes() Option {
 // written. The finalizer goes once no other handler needs it.
 func (r *Request[T]) Finalized() {
 	r.session() // refuses a Request that no operator made
-	r.call.Finalized = true
+	registry.CallOf(r).Finalized = true
 }
 
 // ReplacesFinalizer names the finalizer that an earlier operator used for a sync

@@ -36,13 +36,13 @@ type Request[T any] struct {
 	// Client talks straight to the API server.
 	Client client.Client
 
-	call *registry.Call
+	callHandle
 }
 
 func newRequest[T any](call *registry.Call) *Request[T] {
 	r := &Request[T]{
 		Object: call.Object.(*T), Event: call.Event, Attempt: call.Attempt, Started: call.Started,
-		Log: call.Log, Client: call.Client, call: call,
+		Log: call.Log, Client: call.Client, callHandle: registry.HandleOfCall(call),
 	}
 	r.Old, _ = call.Old.(*T)
 	for _, change := range call.Diff {
@@ -52,10 +52,11 @@ func newRequest[T any](call *registry.Call) *Request[T] {
 }
 
 func (r *Request[T]) session() registry.Session {
-	if r.call == nil {
+	call := registry.CallOf(r)
+	if call == nil {
 		panic("handler: this Request was not made by an operator: to call a handler in a test, use package operatortest")
 	}
-	return r.call.Session
+	return call.Session
 }
 
 // Change is one difference. Old and New are decoded JSON, and nil where the field
@@ -122,6 +123,9 @@ func (r *Request[T]) Latest() (*T, error) {
 func (r *Request[T]) Eventf(eventType, reason, format string, args ...any) {
 	r.session().Event(eventType, reason, fmt.Sprintf(format, args...))
 }
+
+// Now is the clock that timers, retries and waits use, which tests can move.
+func (r *Request[T]) Now() time.Time { return r.session().Now() }
 
 // Redact masks these values, raw or in base64, in what the operator makes of this
 // call from now on: its error, conditions and Events. Values of Secrets that the call

@@ -16,6 +16,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/related"
 )
 
@@ -37,7 +38,7 @@ func (v *visit) start(start *plan.Start) {
 		if !e.mayCall() { // asked at the last moment, since the process may have been frozen
 			return plan.Ended{Attempt: start.Attempt, Err: plan.ErrStopping, Cancelled: plan.ErrStopping, Describe: c.Describe}
 		}
-		return c.Run()
+		return e.blameDependency(start.Handler, c.Run())
 	})
 }
 
@@ -88,6 +89,10 @@ func (h host) Post(eventType, reason, message string) {
 }
 
 func (h host) Config() *rest.Config { return rest.CopyConfig(h.kind.engine.Config) }
+
+func (h host) Rivals(handler *registry.Handler, idOrName string) []registry.Rival {
+	return h.kind.cache.Rivals(h.entry, handler, idOrName)
+}
 
 func (h host) Memo(valueType reflect.Type) any {
 	memos := &h.entry.State.memos

@@ -27,8 +27,10 @@ import (
 	"github.com/gopf-dev/gopf/internal/children"
 	"github.com/gopf-dev/gopf/internal/engine/cache"
 	"github.com/gopf-dev/gopf/internal/engine/call"
+	"github.com/gopf-dev/gopf/internal/engine/dependency"
 	"github.com/gopf-dev/gopf/internal/engine/kopf"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/requires"
 	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
@@ -60,6 +62,8 @@ type Options struct {
 	Now func() time.Time
 	// Around wraps every call of a handler, the first outermost.
 	Around []Middleware
+	// Actor, if set, wraps each change to a thing outside the cluster.
+	Actor Actor
 }
 
 // CallInfo describes a call to a Middleware.
@@ -67,6 +71,9 @@ type CallInfo = call.Info
 
 // Middleware must call next once and return its error.
 type Middleware = call.Middleware
+
+// Actor must call change at most once.
+type Actor = call.Actor
 
 // Engine runs one operator's handlers against one cluster, once.
 type Engine struct {
@@ -76,6 +83,10 @@ type Engine struct {
 	families *children.Families
 	follows  *related.Set
 	turns    *turns.Keeper[item]
+	graph    *requires.Graph
+	census   *requires.Census
+	monitors map[*registry.Dependency]*dependency.Monitor[item]
+	triggers triggers
 	recorder record.EventRecorder
 	// unwatched holds the resource of each kind that is only read.
 	unwatched sync.Map
@@ -86,8 +97,6 @@ type Engine struct {
 	indexed atomic.Bool
 	// backlogRequests bounds the requests made for the first listing's objects and for retries.
 	backlogRequests chan struct{}
-	// canSync is families.Ready, bound once.
-	canSync func(*registry.Handler, string) bool
 
 	// running ends when no new call may start, calls when those under way must
 	// end, and writes when their outcomes may no longer be stored.
@@ -110,10 +119,10 @@ func New(options Options) (*Engine, error) {
 	}
 	e.families = children.New(children.Options{
 		Operator: e.Name, Kinds: e.Registry.Kinds, Cluster: e.cluster, Client: e.Client,
-		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.WakeAll,
+		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.wakeAll,
 	})
 	e.follows = related.New(related.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
-	e.canSync = e.families.Ready
+	e.addPrerequisites()
 	return e, nil
 }
 
@@ -130,6 +139,7 @@ func (e *Engine) Watch(ctx context.Context) {
 	}
 	watching.Go(func() { e.families.Run(ctx) })
 	watching.Go(func() { e.follows.Run(ctx) })
+	watching.Go(func() { e.sendTriggers(ctx) })
 	watching.Wait()
 }
 
@@ -176,11 +186,26 @@ func (e *Engine) kind(gvk schema.GroupVersionKind) *kind {
 // call is under way or due, and only timers and failures that rest lie ahead.
 func (e *Engine) Settled(gvk schema.GroupVersionKind, key types.NamespacedName, version string) bool {
 	k := e.kind(gvk)
-	return k != nil && k.cache.Settled(key, version)
+	return k != nil && k.cache.Settled(key, version, false)
+}
+
+// Patient is Settled, but also holds while handlers wait for something outside the operator.
+func (e *Engine) Patient(gvk schema.GroupVersionKind, key types.NamespacedName, version string) bool {
+	k := e.kind(gvk)
+	return k != nil && k.cache.Settled(key, version, true)
 }
 
 // WakeAll plans every object again, as is needed after Now has jumped.
 func (e *Engine) WakeAll() {
+	for _, monitor := range e.monitors {
+		if monitor.State() == plan.Unavailable {
+			monitor.Ask()
+		}
+	}
+	e.wakeAll()
+}
+
+func (e *Engine) wakeAll() {
 	for _, k := range e.kinds {
 		k.cache.WakeAll()
 	}
@@ -196,7 +221,7 @@ func (e *Engine) poke(registered *registry.Kind, key types.NamespacedName, h *re
 func (e *Engine) checkIndexes() {
 	incomplete := func(k *kind) bool { return len(k.Indexes) > 0 && !k.watcher.Synced() && !k.watcher.IsUnserved() }
 	if e.hasIndexes() && !slices.ContainsFunc(e.kinds, incomplete) && !e.indexed.Swap(true) {
-		e.WakeAll()
+		e.wakeAll()
 	}
 }
 

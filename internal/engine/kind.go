@@ -52,10 +52,14 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 		log: e.Log.WithValues("kind", gvk.Kind), metrics: metrics.For(string(e.Name), gvk.GroupKind().String()),
 	}
 	k.Takeover = e.Takeover
-	k.setting = call.Setting{Kind: k.Kind.Kind, Log: k.log, Client: e.Client, Around: e.Around, Now: e.Now}
+	k.setting = call.Setting{Kind: k.Kind.Kind, Log: k.log, Client: e.Client, Around: e.Around, Actor: e.Actor, Now: e.Now}
 	k.writer = &write.Writer{Kind: k.Kind.Kind, Cluster: e.cluster, Writes: k.metrics.Writes}
+	var see func(*object.Object, bool)
+	if k.Required || len(registered.Requirements()) > 0 {
+		see = func(o *object.Object, gone bool) { e.graph.See(registered, o, gone) }
+	}
 	k.cache = cache.New[state](cache.Options{
-		Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
+		See: see, Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
 		Enqueue: func(key types.NamespacedName, priority cache.Priority) { e.enqueue(item{k, key}, priority) },
 	})
 	options := watcher.Options{Cluster: e.cluster, Parser: object.Parser{Operator: e.Name, Kind: gvk}, Shrink: k.cache.Shrink, Scope: e.Scope, Log: k.log}
@@ -63,7 +67,7 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 		options.Selector, options.Sink = e.Name.Held(), k.cache.Strays()
 		k.strays, options.Selector = watcher.New(options), k.Selector.String()
 	}
-	options.Sink, options.Listed, options.Progressed = k, k.listed, e.checkIndexes
+	options.Sink, options.Listed, options.Progressed = k, k.listed, k.progressed
 	k.watcher = watcher.New(options)
 	return k
 }
@@ -85,6 +89,13 @@ func (k *kind) Replace(ctx context.Context, listing watcher.Listing) {
 func (k *kind) listed() {
 	k.cache.Listed()
 	k.engine.checkIndexes()
+}
+
+// progressed wakes the objects that may have been waiting for the kind to be listed.
+func (k *kind) progressed() {
+	if k.engine.checkIndexes(); k.Required || k.HasResources() {
+		k.engine.wakeAll()
+	}
 }
 
 func (k *kind) rewound() {
@@ -116,7 +127,7 @@ func (k *kind) world(resource *kube.Resource) plan.World {
 	e := k.engine
 	return plan.World{
 		Now: e.Now(), Stopping: e.isStopping(), Standby: e.Standby, Served: resource != nil, Watching: !k.watcher.IsCutOff(),
-		Layout: k.writer.Layout(), Outage: k.outage.lastSeen(), CanSync: e.canSync,
+		Layout: k.writer.Layout(), Outage: k.lastOutage(), Others: others{k},
 	}
 }
 

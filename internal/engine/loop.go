@@ -62,6 +62,9 @@ func (v *visit) loop() (_ plan.Rest, stays bool) {
 			case plan.Rest:
 				v.account(effect)
 				v.End(effect)
+				for _, d := range effect.Awaits {
+					k.engine.monitors[d].Await(item{k, v.Key})
+				}
 				return effect, true
 			case plan.Forget:
 				if v.account(plan.Rest{Marked: true}); v.Forget() {
@@ -100,6 +103,12 @@ func (v *visit) carryOut(effect plan.Effect) {
 		v.request(func() plan.Reply { return k.writer.FindLayout(ctx, v.resource, effect.Object) })
 	case plan.Diagnose:
 		v.request(func() plan.Reply { return k.writer.Diagnose(ctx, v.resource, effect) })
+	case plan.CheckTarget:
+		v.request(func() plan.Reply { return k.engine.checkTarget(ctx, effect.Target) })
+	case plan.CountDependents:
+		v.request(func() plan.Reply { return k.engine.countDependents(ctx, effect) })
+	case plan.DeleteDependent:
+		v.request(func() plan.Reply { return k.engine.deleteDependent(ctx, effect) })
 	case plan.ForgetLayout:
 		k.writer.ForgetLayout()
 

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,42 +10,22 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
-
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/engine"
-	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/modelrun"
 	"github.com/gopf-dev/gopf/internal/testenv/modelserver"
 	"github.com/gopf-dev/gopf/timer"
 )
 
-// runEngine runs an operator until the test ends.
-func runEngine(t *testing.T, connection *modelserver.Connection, register func(handler.Registry)) *engine.Engine {
-	op := &registry.Handle{}
-	register(op)
-	if err := registry.Of(op).Validate(); err != nil {
-		t.Fatal(err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	connection.Alive = ctx
-	e, err := engine.New(engine.Options{
-		Name: operatorName, Registry: registry.Of(op), Config: connection.Config(), HTTPClient: &http.Client{Transport: connection},
-		Workers: 10, Now: time.Now, Log: logr.Discard(),
-	})
+// run runs an operator until the test ends.
+func run(t *testing.T, connection modelserver.Connection, register func(handler.Registry), adjust ...func(*engine.Options)) *modelrun.Process {
+	p, err := modelrun.Start(connection, func(op handler.Registry, _ *modelrun.Process) { register(op) }, append(adjust, nil)[0])
 	if err != nil {
 		t.Fatal(err)
 	}
-	var running sync.WaitGroup
-	running.Go(func() { e.Watch(ctx) })
-	running.Go(func() { _ = e.Work(ctx, ctx) })
-	t.Cleanup(func() {
-		cancel()
-		running.Wait()
-		e.Close()
-		time.Sleep(time.Minute) // for the timers that nothing stops
-	})
-	return e
+	t.Cleanup(p.End)
+	return p
 }
 
 func TestTimersRunThroughAnOutageAndStaySpread(t *testing.T) {
@@ -58,7 +37,7 @@ func TestTimersRunThroughAnOutageAndStaySpread(t *testing.T) {
 				var down atomic.Bool
 				var mu sync.Mutex
 				ticks := map[string][]time.Time{}
-				runEngine(t, &modelserver.Connection{Server: server, Judge: func(modelserver.Write) modelserver.Fault {
+				run(t, modelserver.Connection{Server: server, Judge: func(modelserver.Write) modelserver.Fault {
 					if down.Load() {
 						return modelserver.Unavailable
 					}

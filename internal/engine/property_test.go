@@ -82,11 +82,12 @@ func (w *world) restart(crash bool) {
 	sure := false
 	w.with(func() {
 		if w.stopping, sure = true, !crash && !w.troubled && len(w.faults) == 0; crash {
-			w.process.kill()
+			w.process.Kill()
 		}
 	})
-	w.process.stop()
-	<-w.process.ended
+	if err := w.process.Stop(); err != nil {
+		w.t.Fatalf("promise 20: %v", err)
+	}
 	w.with(func() { w.noteRestart(sure) })
 	w.start()
 	w.settle()
@@ -236,11 +237,7 @@ func TestTheEngineKeepsItsPromises(t *testing.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := newWorld(t)
 			w.start()
-			defer func() {
-				w.process.kill()
-				<-w.process.ended
-				time.Sleep(time.Minute) // for the timers that nothing stops
-			}()
+			defer func() { w.process.End() }()
 			w.settle()
 			w.serve()
 			t.Repeat(w.actions())

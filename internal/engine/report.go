@@ -83,7 +83,9 @@ func (v *visit) report(r plan.Report) {
 		}
 		log.Info("Handler succeeded", changedPaths(r.Diff)...)
 	case plan.Waits:
-		log.V(1).Info("Handler is waiting", "for", outcome.Message)
+		if log.V(1).Info("Handler is waiting", "for", outcome.Message); r.Alarming {
+			k.warn(r.Object, outcome.Reason, h.ID+": "+outcome.Message)
+		}
 	case plan.Interrupted:
 		log.V(1).Info("Handler was interrupted")
 	case plan.Retries:
@@ -158,6 +160,10 @@ func (k *kind) gaugeOf(mark plan.Mark) prometheus.Gauge {
 		return k.metrics.Retrying.WithLabelValues(mark.Handler)
 	case plan.MarkFailed:
 		return k.metrics.Failed.WithLabelValues(mark.Handler)
+	case plan.MarkBackfill:
+		return k.metrics.Backfill.WithLabelValues(mark.Handler)
+	case plan.MarkResource:
+		return k.metrics.Resources.WithLabelValues(mark.Handler, mark.State)
 	case plan.MarkPaused:
 		return k.metrics.Paused
 	default:

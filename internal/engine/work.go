@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -72,6 +73,12 @@ func (e *Engine) Work(ctx, lease context.Context) error {
 		e.drain(working)
 		endWork()
 	}()
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	defer stop(plan.ErrStopping)
+	for _, monitor := range e.monitors {
+		checking.Go(func() { monitor.Run(running) })
+	}
 	waiting, endWaiting := context.WithCancel(context.Background())
 	defer endWaiting()
 	finished := make(chan error, 1)

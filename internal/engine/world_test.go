@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -20,12 +19,13 @@ import (
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/engine"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/modelrun"
 	"github.com/gopf-dev/gopf/internal/testenv/modelserver"
 	"github.com/gopf-dev/gopf/timer"
 )
 
 const (
-	operatorName   = "model.example.com"
+	operatorName   = modelrun.Name
 	ourFinalizer   = operatorName + "/finalizer"
 	otherFinalizer = "example.com/other"
 	retryDelay     = time.Minute
@@ -81,20 +81,12 @@ type call struct {
 	obeying bool
 }
 
-// process is one run of the operator.
-type process struct {
-	engine     *engine.Engine
-	stop, kill context.CancelFunc
-	alive      context.Context
-	ended      chan struct{}
-}
-
 // world is one object, one operator, and the API server between them.
 type world struct {
 	t        *rapid.T
 	server   *modelserver.Server
 	handlers []spec
-	process  *process
+	process  *modelrun.Process
 
 	// mu guards the rest, which handlers and the server's hooks use too.
 	mu      sync.Mutex
@@ -109,7 +101,7 @@ func (w *world) breaks(format string, args ...any) {
 	w.broken = append(w.broken, fmt.Sprintf(format, args...))
 }
 
-func (w *world) register(op *registry.Handle, p *process) {
+func (w *world) register(op handler.Registry, p *modelrun.Process) {
 	widgets := handler.For[widget](op, modelserver.APIVersion, theWidget.Kind, handler.Labels("served"), handler.Timeout(1000*time.Hour))
 	methods := map[registry.Cause]func(string, handler.Func[widget], ...handler.Option){
 		registry.Create: widgets.OnCreate, registry.Delete: widgets.OnDelete, registry.Sync: widgets.OnSync, registry.Resume: widgets.OnResume,
@@ -137,15 +129,15 @@ func (w *world) register(op *registry.Handle, p *process) {
 }
 
 // locked runs fn for a process, unless that is dead.
-func (w *world) locked(p *process, fn func()) {
+func (w *world) locked(p *modelrun.Process, fn func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if p.alive.Err() == nil {
+	if p.Alive.Err() == nil {
 		fn()
 	}
 }
 
-func (w *world) handle(ctx context.Context, p *process, h spec, r *request) (result any, err error) {
+func (w *world) handle(ctx context.Context, p *modelrun.Process, h spec, r *request) (result any, err error) {
 	c := &call{spec: h, ctx: ctx, orders: make(chan order, 1)}
 	w.locked(p, func() {
 		w.t.Logf("    %s is called on version %s, attempt %d", h.id, r.Object.ResourceVersion, r.Attempt)
@@ -196,35 +188,13 @@ func (w *world) handle(ctx context.Context, p *process, h spec, r *request) (res
 const editsKey = "example.com/gopf-edits"
 
 func (w *world) start() {
-	p := &process{ended: make(chan struct{})}
-	var ctx context.Context
-	p.alive, p.kill = context.WithCancel(context.Background())
-	ctx, p.stop = context.WithCancel(p.alive)
-	connection := &modelserver.Connection{Server: w.server, Alive: p.alive, Judge: w.judge, Stored: w.stored}
-	op := &registry.Handle{}
-	w.register(op, p)
-	err := registry.Of(op).Validate()
-	if err == nil {
-		p.engine, err = engine.New(engine.Options{
-			Name: operatorName, Registry: registry.Of(op), Config: connection.Config(), HTTPClient: &http.Client{Transport: connection},
-			Workers: 2, Now: time.Now, Log: funcr.New(func(_, line string) { w.t.Log("      ", line) }, funcr.Options{}),
-		})
-	}
+	var err error
+	w.process, err = modelrun.Start(modelserver.Connection{Server: w.server, Judge: w.judge, Stored: w.stored}, w.register, func(options *engine.Options) {
+		options.Log = funcr.New(func(_, line string) { w.t.Log("      ", line) }, funcr.Options{})
+	})
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	w.process = p
-	go func() {
-		defer close(p.ended)
-		var watching sync.WaitGroup
-		watching.Go(func() { p.engine.Watch(p.alive) })
-		if err := p.engine.Work(ctx, p.alive); err != nil {
-			w.locked(p, func() { w.breaks("promise 20: %v", err) })
-		}
-		p.kill()
-		watching.Wait()
-		p.engine.Close()
-	}()
 }
 
 func (w *world) judge(write modelserver.Write) (fault modelserver.Fault) {

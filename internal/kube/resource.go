@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
@@ -110,6 +111,29 @@ func (r *Resource) List(ctx context.Context, namespace string, options metav1.Li
 // After an error, page has those that came.
 func (r *Resource) ListInto(ctx context.Context, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
 	return r.explain(receive(ctx, r.collection(namespace, options).SetHeader("Accept-Encoding", "identity"), page), "list", "", namespace)
+}
+
+// Each passes every object of a namespace, or of all, to a function. It is a consistent read, in pages.
+func (r *Resource) Each(ctx context.Context, namespace string, parser object.Parser, each func(*object.Object)) error {
+	var page bytes.Buffer
+	for options := (metav1.ListOptions{Limit: 250}); ; {
+		if err := r.ListInto(ctx, namespace, options, &page); err != nil {
+			return err
+		}
+		if err := parser.ParseItems(page.Bytes(), each); err != nil {
+			return err
+		}
+		if options.Continue = gjson.GetBytes(object.Member(page.Bytes(), "metadata"), "continue").Str; options.Continue == "" {
+			return nil
+		}
+	}
+}
+
+// Delete asks for the deletion of one version of an object, and of what it owns after it.
+func (r *Resource) Delete(ctx context.Context, key types.NamespacedName, version string) error {
+	options := jsondoc.Doc{"propagationPolicy": metav1.DeletePropagationBackground, "preconditions": jsondoc.Doc{"resourceVersion": version}}
+	_, err := do(ctx, r.at(r.cluster.rest.Delete(), key.Namespace).Name(key.Name).Body([]byte(jsondoc.Text(options))))
+	return r.explain(err, "delete", "", key.Namespace)
 }
 
 // Version is the server's present resource version, by a consistent read.

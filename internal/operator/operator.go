@@ -43,6 +43,7 @@ type Settings struct {
 	Grace      time.Duration
 	Takeover   *kopf.Settings
 	Around     []engine.Middleware
+	Actor      engine.Actor
 
 	Serving
 	Webhooks   Webhooks

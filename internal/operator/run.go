@@ -180,7 +180,7 @@ func (r *runner) addTo(mgr manager.Manager) error {
 	r.engine, err = engine.New(engine.Options{
 		Leads: leads,
 		Name:  r.Name, Registry: r.Registry, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Client: edit.Client(direct),
-		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Takeover: r.Takeover, Now: r.Now, Around: r.Around,
+		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Takeover: r.Takeover, Now: r.Now, Around: r.Around, Actor: r.Actor,
 		Standby: r.LeaderElect || r.joined, // there is no telling whether another's manager elects a leader
 	})
 	if err != nil {
@@ -232,6 +232,7 @@ func (r *runner) live(ctx context.Context) (err error) {
 	for _, warning := range r.Registry.Warnings() {
 		r.log.Info("Warning about a registration", "warning", warning.What, "fix", warning.Fix)
 	}
+	r.Registry.SetTrigger(r.engine.Trigger)
 	r.Registry.UseSchemas(r.cluster.RecentSchemas(r.log))
 	// First, since a start-up handler's read may take conversion.
 	admit, unregister, err := r.registerWebhooks(ctx)

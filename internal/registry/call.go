@@ -22,6 +22,7 @@ import (
 
 // Call is one call of a handler: handler.Request without its type parameter.
 type Call struct {
+	Handler *Handler
 	// Object and Old are pointers to T. Old may be nil.
 	Object, Old any
 	Diff        []Change
@@ -83,6 +84,8 @@ type Session interface {
 	Follow(client.Object) error
 	ResyncAfter(time.Duration)
 	Config() *rest.Config
+	Now() time.Time
+	ResourceSession
 }
 
 // Plain is a user's struct dressed as a client.Object.

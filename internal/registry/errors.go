@@ -25,6 +25,8 @@ func (e *DelayError) Unwrap() error { return e.Err }
 type WaitError struct {
 	Delay   time.Duration
 	Message string
+	// Reason, if set, is the reason of Ready in place of Waiting.
+	Reason string
 }
 
 func (e *WaitError) Error() string { return e.Message }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -88,6 +89,13 @@ type Handler struct {
 	// ResultPlaced is set if the user chose ResultPath.
 	ResultPlaced bool
 
+	// Backfill has a create or field handler called for objects that were created without it.
+	Backfill     bool
+	Requires     []*Requirement
+	Dependencies []*Dependency
+	// Resource is nil unless this is the sync handler of a thing outside the cluster.
+	Resource *Resource
+
 	Review   ReviewSettings
 	Limits   Limits
 	Children []*Child
@@ -149,11 +157,14 @@ func (s *Scope) NewHandler(source Source, cause Cause, id string, options []Opti
 
 // Add registers a handler. fn is nil if the user's function is.
 func (s *Scope) Add(source Source, cause Cause, id string, fn func(context.Context, *Call) (any, error), options []Option) *Handler {
+	source = cmp.Or(s.resourceSource, source)
 	h := s.NewHandler(source, cause, id, options)
 	if h.Func = fn; fn == nil {
 		s.Registry.Mistake(source, "handler %q: its function is nil", id)
 	}
-	if h.BestEffort && h.Hold != nil {
+	if s.resource != nil {
+		s.resource(h)
+	} else if h.BestEffort && h.Hold != nil {
 		s.Registry.Mistake(source, "handler %q: Finalizes holds a deletion that BestEffort would let go: drop one, and call Finalized to give up", id)
 	}
 	s.Kind.Handlers = append(s.Kind.Handlers, h)

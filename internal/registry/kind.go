@@ -27,7 +27,9 @@ type Kind struct {
 	// Definition is nil unless the operator defines the kind's CRD.
 	Definition *Definition
 
-	Guest bool
+	// Required is set if other objects can require those of this kind.
+	Required bool
+	Guest    bool
 	// Selector is nil if the API server sends every object.
 	Selector  labels.Selector
 	Sensitive []fieldpath.Path
@@ -39,7 +41,7 @@ type Unmatched int
 
 // The choices for Unmatched.
 const (
-	Hold Unmatched = iota
+	KeepUnmatched Unmatched = iota
 	Release
 	CleanUpAndRelease
 )
@@ -53,7 +55,9 @@ type Indexer interface {
 }
 
 // IsWatched reports whether the kind needs a watch.
-func (k *Kind) IsWatched() bool { return len(k.Handlers)+len(k.Indexes)+len(k.Observers) > 0 }
+func (k *Kind) IsWatched() bool {
+	return len(k.Handlers)+len(k.Indexes)+len(k.Observers) > 0 || k.Required
+}
 
 // Has reports whether the kind has a handler for any of the causes.
 func (k *Kind) Has(causes Cause) bool {
@@ -88,6 +92,9 @@ type Scope struct {
 	defaults []Option
 	// causes are those of the handlers that were made in the scope.
 	causes Cause
+	// resource and resourceSource are set while AsResource runs.
+	resource       func(*Handler)
+	resourceSource Source
 }
 
 var kindName = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)

@@ -18,8 +18,9 @@ import (
 
 // Registry collects one operator's registrations and the mistakes in them.
 type Registry struct {
-	Kinds []*Kind
-	Hooks []*Hook
+	Kinds        []*Kind
+	Hooks        []*Hook
+	Dependencies []*Dependency
 
 	RawWebhooks    []RawWebhook
 	RawConversions []RawConversion
@@ -27,6 +28,7 @@ type Registry struct {
 	mistakes []error
 	scopes   []*Scope
 	reader   atomic.Pointer[Reader]
+	trigger  atomic.Pointer[Trigger]
 	schemas  atomic.Pointer[Schemas]
 }
 
@@ -99,4 +101,19 @@ func (r *Registry) schemaOf(kind schema.GroupVersionKind) *apiextensionsv1.JSONS
 		return (*schemas)(kind)
 	}
 	return nil
+}
+
+// Trigger has an object's sync handlers called and its waits ended.
+type Trigger func(kind schema.GroupVersionKind, key types.NamespacedName) error
+
+// SetTrigger is for an operator that has just connected.
+func (r *Registry) SetTrigger(trigger Trigger) { r.trigger.Store(&trigger) }
+
+// Trigger passes a trigger to the running operator.
+func (r *Registry) Trigger(kind schema.GroupVersionKind, key types.NamespacedName) error {
+	trigger := r.trigger.Load()
+	if trigger == nil || !r.IsRunning() {
+		return errors.New("the operator is not running: call Trigger after Run has started")
+	}
+	return (*trigger)(kind, key)
 }

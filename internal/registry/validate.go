@@ -28,12 +28,13 @@ func (r *Registry) Validate() error {
 			}
 		}
 		kind.addChildCleanup()
+		kind.orderResources()
 		taken := map[string]*Handler{}
 		for _, h := range kind.Handlers {
 			if h.ID == ChildCleanupID && h.Source == "" {
 				continue
 			}
-			for _, err := range slices.Concat(claimIDs(taken, h), kind.checkAfter(h)) {
+			for _, err := range slices.Concat(claimIDs(taken, h), kind.checkAfter(h), h.checkResource(), h.checkBackfill(), r.checkPrerequisites(h)) {
 				mistakes = append(mistakes, mistake(h.Source, "handler %q: %w", h.ID, err))
 			}
 		}
@@ -97,6 +98,13 @@ func (k *Kind) cycleFrom(trail []string, at *Handler) []string {
 				return cycle
 			}
 		}
+	}
+	return nil
+}
+
+func (h *Handler) checkBackfill() []error {
+	if h.Backfill && h.Cause == Update && !h.FirstValue {
+		return []error{errors.New("option Backfill has no meaning for update handlers: use OnField or OnCreate")}
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func (r *Registry) Warnings() (warnings []Warning) {
 		}
 	}
 	for _, kind := range r.Kinds {
-		if kind.Unmatched != Hold && len(kind.Handlers) == 0 {
+		if kind.Unmatched != KeepUnmatched && len(kind.Handlers) == 0 {
 			add(kind.Source, kind.GVK.Kind+" has ReleaseUnmatched or CleanUpUnmatched, but no handler", "remove the option")
 		}
 		for _, h := range kind.Handlers {

@@ -51,6 +51,8 @@ const (
 	taken
 	// settled objects have only timers and failures that rest ahead of them.
 	settled
+	// patient objects also have handlers that wait for something outside the operator.
+	patient
 )
 
 // Options connect a Cache to the engine.
@@ -61,6 +63,8 @@ type Options struct {
 	Objects prometheus.Gauge
 	// Enqueue asks for a worker. It must not block.
 	Enqueue func(types.NamespacedName, Priority)
+	// See, if set, is called like an observer, but also for objects outside the selector.
+	See func(o *object.Object, gone bool)
 	// Rewound is called after a listing from a server whose history has gone back.
 	Rewound func()
 }
@@ -81,6 +85,7 @@ type Cache[S any] struct {
 	busy int
 	// unpacked names the objects that are next for the packer.
 	unpacked []types.NamespacedName
+	claims   claims[S]
 }
 
 // Entry is one object, from its creation to its deletion: a name and a UID.
@@ -124,6 +129,9 @@ const (
 func New[S any](options Options) *Cache[S] {
 	c := &Cache[S]{Options: options, entries: map[types.NamespacedName]*Entry[S]{}}
 	c.feed.init(options)
+	if options.Kind.HasResources() {
+		c.claims = claims[S]{map[thing][]claim[S]{}, map[*Entry[S]][]thing{}}
+	}
 	return c
 }
 
@@ -173,7 +181,8 @@ func (c *Cache[S]) advance(e *Entry[S], o *object.Object) bool {
 
 // show passes an entry's state on to indexes and observers.
 func (c *Cache[S]) show(e *Entry[S]) {
-	c.feed.add(sighting{object: e.object, gone: e.hasEnded() || e.place != watched})
+	c.noteClaims(e)
+	c.feed.add(sighting{object: e.object, ended: e.hasEnded(), unselected: e.place != watched})
 }
 
 // end notes that an object is gone, or out of sight.
@@ -302,14 +311,15 @@ func (c *Cache[S]) Busy() bool {
 
 // Settled reports whether a version of an object has been dealt with, and only timers
 // and failures that rest lie ahead. The empty version is that of an object that is gone.
-func (c *Cache[S]) Settled(key types.NamespacedName, version string) bool {
+// With waits, so may handlers that wait.
+func (c *Cache[S]) Settled(key types.NamespacedName, version string, waits bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[key]
 	if e == nil || version == "" {
 		return e == nil && version == ""
 	}
-	return e.activity == settled && e.object.ResourceVersion == version && (e.announced == version || e.place != watched || !c.Kind.Has(registry.Event))
+	return (e.activity == settled || waits && e.activity == patient) && e.object.ResourceVersion == version && (e.announced == version || e.place != watched || !c.Kind.Has(registry.Event))
 }
 
 // Close takes the objects out of the count, and returns the states that no worker has.

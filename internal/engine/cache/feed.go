@@ -12,8 +12,8 @@ import (
 
 // sighting is a state of an object or, if that is nil, the end of a listing.
 type sighting struct {
-	object *object.Object
-	gone   bool
+	object            *object.Object
+	ended, unselected bool
 }
 
 // feed calls the user's index and observer functions one at a time, in order, and
@@ -31,7 +31,7 @@ type feed struct {
 }
 
 func (f *feed) init(options Options) {
-	f.Options, f.moved.L, f.wanted = options, &f.mu, len(options.Kind.Indexes)+len(options.Kind.Observers) > 0
+	f.Options, f.moved.L, f.wanted = options, &f.mu, len(options.Kind.Indexes)+len(options.Kind.Observers) > 0 || options.See != nil
 }
 
 func (f *feed) add(s sighting) {
@@ -90,18 +90,21 @@ func (f *feed) show(s sighting) {
 		}
 		return
 	}
-	o := s.object.Unpacked()
+	o, gone := s.object.Unpacked(), s.ended || s.unselected
+	if f.See != nil {
+		f.See(o, s.ended)
+	}
 	report := func(err error, message string) {
 		if err != nil {
 			f.Log.Error(errors.New(f.Kind.Hide(o, err)), message, "namespace", o.Namespace, "name", o.Name)
 		}
 	}
 	for _, observer := range f.Kind.Observers {
-		report(observer.See(o, s.gone), "Cannot observe the object")
+		report(observer.See(o, gone), "Cannot observe the object")
 	}
 	key := types.NamespacedName{Namespace: strings.Clone(o.Namespace), Name: strings.Clone(o.Name)}
 	for _, index := range f.Kind.Indexes {
-		if s.gone {
+		if gone {
 			index.Remove(key)
 		} else {
 			report(index.Put(key, o), "Cannot index the object")

@@ -63,6 +63,7 @@ func (c strays[S]) hint(o *object.Object) {
 	switch e, isNew := c.entryOf(o, false); {
 	case e == nil, e.place == watched:
 	case isNew:
+		c.show(e)
 		c.doubt(e)
 	case c.advance(e, newer(e.object, o)):
 		c.wake(e, Changed)

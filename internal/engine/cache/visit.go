@@ -134,6 +134,8 @@ func (v *Visit[S]) End(rest plan.Rest) {
 	default:
 		if rest.Settled {
 			e.activity = settled
+		} else if rest.Patient {
+			e.activity = patient
 		}
 		c.packSoon(e)
 	}

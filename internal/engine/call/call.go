@@ -39,6 +39,7 @@ type Host interface {
 	Family(*Call) Family
 	Follow(*Call, client.Object) error
 	Config() *rest.Config
+	Rivals(h *registry.Handler, idOrName string) []registry.Rival
 }
 
 // Family is a call's access to children and related objects.
@@ -70,7 +71,9 @@ type Setting struct {
 	Client client.Client
 	// Around wraps every call of a handler, the first outermost.
 	Around []Middleware
-	Now    func() time.Time
+	// Actor, if set, wraps each change to a thing outside the cluster.
+	Actor Actor
+	Now   func() time.Time
 }
 
 // Call is one run of a handler's function, and its registry.Session.
@@ -94,6 +97,10 @@ type Call struct {
 	steps     map[string]bool
 	stepBytes int
 	resync    time.Duration
+	// annotated holds what Annotate has set.
+	annotated   map[string]string
+	work        string
+	workOfState bool
 	// misuse is the first error of a method that cannot return one.
 	misuse error
 }
@@ -103,7 +110,7 @@ func New(ctx context.Context, setting *Setting, host Host, start *plan.Start) *C
 	c := &Call{Start: start, setting: setting, host: host}
 	o := start.Object
 	c.request = registry.Call{
-		Object: start.Decoded, Diff: start.Diff, Event: start.Event, Attempt: start.Number, Started: start.Started, Client: setting.Client, Session: c,
+		Handler: start.Handler, Object: start.Decoded, Diff: start.Diff, Event: start.Event, Attempt: start.Number, Started: start.Started, Client: setting.Client, Session: c,
 		Log: setting.Log.WithValues("namespace", o.Namespace, "name", o.Name, "handler", start.Handler.ID, "attempt", start.Number),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(logr.NewContext(ctx, c.request.Log))
@@ -117,6 +124,10 @@ func (c *Call) Log() logr.Logger { return c.request.Log }
 // Cancel ends the handler's context.
 func (c *Call) Cancel(cause error) { c.cancel(cause) }
 
+func (c *Call) info() Info {
+	return Info{Kind: c.setting.Kind.GVK, Key: c.Object.Key(), UID: c.Object.UID, Handler: c.Handler, Attempt: c.Number, Message: c.Describe}
+}
+
 // Run calls the handler, and returns how it ended.
 func (c *Call) Run() plan.Ended {
 	defer c.cancel(nil)
@@ -126,10 +137,9 @@ func (c *Call) Run() plan.Ended {
 	next := c.callHandler
 	for i := len(c.setting.Around) - 1; i >= 0; i-- {
 		around, inner := c.setting.Around[i], next
-		info := Info{Kind: c.setting.Kind.GVK, Key: c.Object.Key(), UID: c.Object.UID, Handler: c.Handler, Attempt: c.Number, Message: c.Describe}
 		next = func(ctx context.Context) (err error) {
 			defer registry.Recover("a call wrapper", &err)
-			return around(ctx, info, inner)
+			return around(ctx, c.info(), inner)
 		}
 	}
 	return c.run(c.ctx, c.Timeout, next)
@@ -174,6 +184,9 @@ func (c *Call) run(ctx context.Context, timeout time.Duration, fn func(context.C
 
 func (c *Call) callHandler(ctx context.Context) (err error) {
 	defer registry.Recover("the handler", &err)
+	if c.Handler.Cause == registry.Sync { // which ends the last call's subscriptions
+		c.Family()
+	}
 	result, err := c.Handler.Func(ctx, &c.request)
 	if err == nil {
 		err = c.misused()
@@ -183,7 +196,6 @@ func (c *Call) callHandler(ctx context.Context) (err error) {
 	}
 	// The result is stored whatever comes of the children.
 	if err == nil && c.Handler.Cause == registry.Sync {
-		c.Family()
 		err = c.family.Settle(ctx)
 	}
 	if err != nil || c.request.OnSuccess == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 	"github.com/gopf-dev/gopf/status"
 )
 
@@ -21,9 +22,11 @@ const maxEditRaces = 1000
 
 // gathered is what the handler has asked to be stored, since it was last handed over.
 type gathered struct {
-	edit       *draft.Edit
-	conditions []metav1.Condition
-	results    []draft.Result
+	edit        *draft.Edit
+	conditions  []metav1.Condition
+	results     []draft.Result
+	annotations []*draft.Edit
+	resource    *ledger.Resource
 	// editBase is the version that a new series of edits starts from.
 	editBase *object.Object
 	// editSerial rises whenever edit is replaced.
@@ -37,12 +40,13 @@ type gathered struct {
 func (c *Call) takeChanges() draft.Changes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	changes := draft.Changes{Conditions: c.conditions, Results: c.results}
+	changes := draft.Changes{Conditions: c.conditions, Results: c.results, Resource: c.resource}
 	if c.edit != nil {
 		changes.Edits = []*draft.Edit{c.edit}
 		c.editSerial++
 	}
-	c.edit, c.conditions, c.results = nil, nil, nil
+	changes.Edits = append(changes.Edits, c.annotations...)
+	c.edit, c.conditions, c.results, c.annotations, c.resource = nil, nil, nil, nil, nil
 	return changes
 }
 

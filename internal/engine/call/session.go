@@ -39,7 +39,15 @@ func (c *Call) Event(eventType, reason, message string) {
 }
 
 // IdempotencyKey is part of registry.Session.
-func (c *Call) IdempotencyKey() string { return c.Key() }
+func (c *Call) IdempotencyKey() string {
+	c.mu.Lock()
+	work, ofState := c.work, c.workOfState
+	c.mu.Unlock()
+	return c.Key(work, ofState)
+}
+
+// Now is part of registry.Session.
+func (c *Call) Now() time.Time { return c.setting.Now() }
 
 // Memo is part of registry.Session.
 func (c *Call) Memo(valueType reflect.Type) any { return c.host.Memo(valueType) }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object"
@@ -16,7 +18,8 @@ import (
 
 // Edit is a series of a handler's changes to an object. It is immutable.
 type Edit struct {
-	handler *registry.Handler
+	author  string
+	codec   *registry.Codec
 	changes []func(decoded any)
 	// after is what the changes make of before, which is the version on.
 	before, after jsondoc.Doc
@@ -25,13 +28,31 @@ type Edit struct {
 
 // NewEdit starts an Edit of the version that a handler was given.
 func NewEdit(h *registry.Handler, seen *object.Object) *Edit {
-	doc := seen.Doc()
-	return &Edit{handler: h, before: doc, after: doc, on: seen}
+	return (&Edit{author: h.ID, codec: h.Codec}).anewOn(seen)
+}
+
+func (e *Edit) anewOn(o *object.Object) *Edit {
+	doc := o.Doc()
+	return &Edit{author: e.author, codec: e.codec, before: doc, after: doc, on: o}
+}
+
+// NewAnnotation is an Edit that sets one annotation, whatever the handler's type knows of them.
+func NewAnnotation(h *registry.Handler, seen *object.Object, key, value string) (*Edit, error) {
+	type annotated struct {
+		Metadata struct {
+			Annotations map[string]string `json:"annotations,omitempty"`
+		} `json:"metadata"`
+	}
+	edit, _, err := (&Edit{author: h.ID, codec: registry.CodecFor[annotated]()}).anewOn(seen).With(func(decoded any) {
+		metadata := &decoded.(*annotated).Metadata
+		metadata.Annotations = labels.Merge(metadata.Annotations, labels.Set{key: value})
+	})
+	return edit, err
 }
 
 // With runs one more change. It returns the longer Edit, and the patch that the change amounts to.
 func (e *Edit) With(change func(decoded any)) (*Edit, jsondoc.Doc, error) {
-	patch, err := edit.Patch(e.after, e.handler.Codec, change)
+	patch, err := edit.Patch(e.after, e.codec, change)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,7 +75,7 @@ func (e *Edit) movedTo(o *object.Object, operator names.Operator) (moved *Edit, 
 	if o == e.on {
 		return e, nil
 	}
-	moved = NewEdit(e.handler, o)
+	moved = e.anewOn(o)
 	if jsondoc.Equal(withoutBookkeeping(e.before, operator), withoutBookkeeping(moved.before, operator)) {
 		moved.changes, moved.after = e.changes, carry(e.before, e.after, moved.before)
 		return moved, nil
@@ -157,7 +178,7 @@ func (d *Draft) editStatus(e *Edit) {
 	if jsondoc.Equal(statusOnly(e.before), statusOnly(e.after)) {
 		return
 	}
-	err := d.change(change{author: e.handler.ID, apply: func(fields status.Fields) error {
+	err := d.change(change{author: e.author, apply: func(fields status.Fields) error {
 		onto := jsondoc.Doc{"status": jsondoc.Doc(fields)}
 		if !jsondoc.Equal(withoutBookkeeping(statusOnly(e.before), operator), withoutBookkeeping(onto, operator)) {
 			moved, err := e.movedTo(d.base.WithStatus(fields), operator)
@@ -172,6 +193,6 @@ func (d *Draft) editStatus(e *Edit) {
 		return nil
 	}})
 	if err != nil {
-		d.refused = append(d.refused, &RefusedError{e.handler.ID, err})
+		d.refused = append(d.refused, &RefusedError{e.author, err})
 	}
 }

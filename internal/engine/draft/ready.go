@@ -75,7 +75,7 @@ func (d *Draft) ownsReady(current metav1.Condition) bool {
 func (d *Draft) looksLikeOurs(c metav1.Condition) bool {
 	id, _, _ := strings.Cut(c.Message, ": ")
 	inStatus := func(p peer) bool { return p.inStatus }
-	return !slices.ContainsFunc(d.peers(), inStatus) && slices.Contains(names.Reasons, c.Reason) &&
+	return !slices.ContainsFunc(d.peers(), inStatus) && names.IsSummary(c.Reason, c.Message) &&
 		(c.Reason == names.ReasonSucceeded && c.Message == "" || d.kind.Handler(id) != nil)
 }
 
@@ -99,7 +99,8 @@ func isReady(condition any) bool {
 func isSummary(condition any) bool {
 	fields, _ := condition.(jsondoc.Doc)
 	reason, _ := fields["reason"].(string)
-	return isReady(condition) && slices.Contains(names.Reasons, reason)
+	message, _ := fields["message"].(string)
+	return isReady(condition) && names.IsSummary(reason, message)
 }
 
 func readyIn(conditions []any) []any {

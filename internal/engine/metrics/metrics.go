@@ -13,9 +13,11 @@ import (
 type Kind struct {
 	// Calls is by handler and outcome.
 	Calls *prometheus.CounterVec
-	// Duration, Retrying and Failed are by handler.
-	Duration         prometheus.ObserverVec
-	Retrying, Failed *prometheus.GaugeVec
+	// Duration, Retrying, Failed and Backfill are by handler.
+	Duration                   prometheus.ObserverVec
+	Retrying, Failed, Backfill *prometheus.GaugeVec
+	// Resources is by handler and state.
+	Resources *prometheus.GaugeVec
 	// Writes is by target and outcome.
 	Writes                                    *prometheus.CounterVec
 	Objects, StuckDeleting, Unhandled, Paused prometheus.Gauge
@@ -25,6 +27,7 @@ type vectors struct {
 	calls, writes                                               *prometheus.CounterVec
 	duration                                                    *prometheus.HistogramVec
 	retrying, failed, objects, stuckDeleting, unhandled, paused *prometheus.GaugeVec
+	backfill, resources, dependencyUp                           *prometheus.GaugeVec
 }
 
 // controller-runtime's registry is global, so operators in one process share these.
@@ -47,8 +50,13 @@ var shared = sync.OnceValue(func() vectors {
 		stuckDeleting: gauge("gopf_objects_stuck_deleting", "Deleted objects that a failure keeps the finalizer on."),
 		unhandled:     gauge("gopf_objects_unhandled", "Objects that cannot be decoded, read or written to."),
 		paused:        gauge("gopf_objects_paused", "Objects on which no handler is called, because of the pause annotation."),
+		backfill:      gauge("gopf_objects_backfilling", "Objects on which a handler with Backfill has yet to succeed.", "handler"),
+		resources:     gauge("gopf_resources", "Things outside the cluster, by the reason that they give Ready.", "handler", "state"),
+		dependencyUp: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "gopf_dependency_up", Help: "1 if the last check of a dependency succeeded."}, []string{"operator", "dependency"}),
 	}
-	ctrlmetrics.Registry.MustRegister(v.calls, v.writes, v.duration, v.retrying, v.failed, v.objects, v.stuckDeleting, v.unhandled, v.paused)
+	ctrlmetrics.Registry.MustRegister(v.calls, v.writes, v.duration, v.retrying, v.failed, v.objects, v.stuckDeleting, v.unhandled, v.paused,
+		v.backfill, v.resources, v.dependencyUp)
 	return v
 })
 
@@ -59,6 +67,11 @@ func For(operator, kind string) Kind {
 		Calls: v.calls.MustCurryWith(labels), Writes: v.writes.MustCurryWith(labels), Duration: v.duration.MustCurryWith(labels),
 		Retrying: v.retrying.MustCurryWith(labels), Failed: v.failed.MustCurryWith(labels),
 		Objects: v.objects.With(labels), StuckDeleting: v.stuckDeleting.With(labels), Unhandled: v.unhandled.With(labels),
-		Paused: v.paused.With(labels),
+		Paused: v.paused.With(labels), Backfill: v.backfill.MustCurryWith(labels), Resources: v.resources.MustCurryWith(labels),
 	}
+}
+
+// DependencyUp returns the metric of a dependency.
+func DependencyUp(operator, dependency string) prometheus.Gauge {
+	return shared().dependencyUp.WithLabelValues(operator, dependency)
 }

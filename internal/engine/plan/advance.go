@@ -29,7 +29,7 @@ func (s *step) advance() {
 		s.leaveAlone(Rest{})
 		return
 	}
-	if s.waitsFor(s.moveVersion()) {
+	if s.waitsFor(s.moveVersion()) || s.waitsFor(s.clearDependents()) {
 		return
 	}
 	before := w.draft.Ledger
@@ -59,7 +59,7 @@ func (s *step) pauseMarks() []Mark {
 
 // hasLeftSelector reports whether the object is out of the kind's Selector, with nothing left to see to.
 func (s *step) hasLeftSelector() bool {
-	return s.kind.Unmatched == registry.Hold && !s.kind.Selects(s.base()) && !s.hasUnstored() &&
+	return s.kind.Unmatched == registry.KeepUnmatched && !s.kind.Selects(s.base()) && !s.hasUnstored() &&
 		!s.work.draft.HasFinalizer() && s.base().Label(s.kind.Operator.Held()) == ""
 }
 
@@ -117,8 +117,10 @@ func (s *step) plan() (Plan, *Problem) {
 	if in.Object.Deleting {
 		s.memory.NoteDeletion(in.Kind)
 	}
+	in.Obstacles = s.obstacles()
 	next := Make(in)
 	d.Ledger = next.Ledger
+	s.excludeTargets()
 	return next, nil
 }
 
@@ -147,6 +149,7 @@ func (s *step) follow(next Plan) *Problem {
 
 // firstDue returns the handler to call. Each has one call in a visit, so that its
 // outcome is stored and other objects get their turn; again says that one is due anew.
+// A backfill comes last, so that waiting for its turn holds up nothing.
 func (s *step) firstDue(next Plan) (due *Standing, again bool) {
 	for i, standing := range next.Standings {
 		switch h := standing.Handler; {
@@ -154,11 +157,14 @@ func (s *step) firstDue(next Plan) (due *Standing, again bool) {
 		case s.isStalled() && (h.Cause != registry.Timer || s.work.draft.Changes() > maxStalledChanges):
 		case slices.Contains(s.work.called, h):
 			again = true
-		case h.Cause != registry.Sync || s.CanSync(h, s.base().Namespace):
+		case h.Cause == registry.Sync && !s.Others.CanCall(h, s.base().Namespace):
+		case !standing.Backfill:
 			return &next.Standings[i], false
+		case due == nil:
+			due = &next.Standings[i]
 		}
 	}
-	return nil, again
+	return due, again
 }
 
 // pokeForStatus makes the handlers that watch status due, if it differs from an earlier version's.

@@ -42,9 +42,10 @@ func Begin(in Input, h *registry.Handler) *Attempt {
 	if record.State == ledger.Failed {
 		record.Attempts, record.Started = 0, 0
 	}
+	state := in.stateFor(h, record)
 	a := &Attempt{
 		Handler: h, Number: record.Attempts + 1, Started: record.Started.Time(),
-		Seen: in.Object.State, Left: in.Object.State, began: in.Now, nudge: in.Object.Nudge,
+		Seen: state, Left: state, began: in.Now, nudge: in.Object.Nudge,
 	}
 	if record.Started == 0 {
 		a.Started = in.Now
@@ -74,7 +75,7 @@ func Begin(in Input, h *registry.Handler) *Attempt {
 func (a *Attempt) describeChange(in Input, record *ledger.Record) {
 	h, salt, base := a.Handler, in.Object.Salt, in.Ledger.Baseline(*record)
 	var working []snapshot.Change
-	if record.First {
+	if record.First || in.isBackfill(h, *record) {
 		for _, path := range h.Fields {
 			working = append(working, snapshot.Change{Path: path, New: a.Seen.Value(path)})
 		}

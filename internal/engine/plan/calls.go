@@ -103,7 +103,7 @@ func (n Overdue) tell(s *step) {
 
 func (n Ended) tell(s *step) {
 	a := n.Attempt
-	a.take(n.Changes)
+	s.take(a, n.Changes)
 	s.work.saves = slices.DeleteFunc(s.work.saves, func(save *Save) bool { return save.Attempt == a })
 	if s.reconsider(); s.Stopping {
 		s.retryNow() // each outcome gets its last chance
@@ -112,7 +112,9 @@ func (n Ended) tell(s *step) {
 		a.stage = closing
 		return
 	}
-	a.ended = n
+	if a.ended = n; errors.Is(n.Err, registry.ErrUnavailable) {
+		s.memory.edit(a.Handler).needsOutside = true
+	}
 	s.settleOn(a, a.judge(s.Now))
 }
 
@@ -193,7 +195,8 @@ func (s *step) close(a *Attempt) {
 
 func (s *step) report(a *Attempt) {
 	routine := a.Handler.Cause&(registry.Timer|registry.Event|registry.Sync|registry.Resume) != 0 && a.Number == 1
-	s.emit(Report{Start: a.start, Outcome: a.outcome, Err: a.ended.Err, Took: a.ended.Took, Routine: routine})
+	alarming := a.outcome.Reason != "" && (a.outcome.Reason != a.record.Reason || a.outcome.Message != a.record.Message)
+	s.emit(Report{Start: a.start, Outcome: a.outcome, Err: a.ended.Err, Took: a.ended.Took, Routine: routine, Alarming: alarming})
 }
 
 // retract turns the call whose result or status edits the server refuses into a

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/gopf-dev/gopf/internal/engine/draft"
@@ -30,8 +31,10 @@ type Start struct {
 	Event   watch.EventType
 	Number  int
 	Started time.Time
-	// Key works out the idempotency key.
-	Key func() string
+	// Resource is for the handler of a thing outside the cluster.
+	Resource registry.ResourceCall
+	// Key works out the idempotency key. A resource names its piece of work, and says whether the essence counts.
+	Key func(work string, ofState bool) string
 	// Steps holds the values of the steps that have succeeded. Unless StoresSteps
 	// is set, nothing would read them again, and steps simply run.
 	Steps       map[string]json.RawMessage
@@ -75,6 +78,8 @@ type Report struct {
 	Took    time.Duration
 	// Routine is set for a success that is worth no line in the log by default.
 	Routine bool
+	// Alarming is set for a wait that a person may have to end, when it begins.
+	Alarming bool
 }
 
 // Warn shows a problem in the log and as an Event.
@@ -123,6 +128,22 @@ type Suspect struct {
 	Alone, Without *draft.Request
 }
 
+// CheckTarget asks the server whether a target exists and is not being deleted. It ends in a Reply.
+type CheckTarget struct{ Target Target }
+
+// CountDependents asks the server for a target's dependents, and ends in a Reply.
+type CountDependents struct {
+	Target Target
+	// Fresh is set if an earlier count has found some.
+	Fresh bool
+}
+
+// DeleteDependent deletes a dependent if it still has an owner, and ends in a Reply.
+type DeleteDependent struct {
+	Dependent
+	Owner types.UID
+}
+
 // TakeTurn asks for the claims of a call, and ends in a Turn. After a refusal, the
 // object is woken when it is worth asking again.
 type TakeTurn struct{ Claims []turns.Claim }
@@ -138,11 +159,15 @@ type Rest struct {
 	Wake time.Time
 	// Settled says that only timers and failures that rest lie ahead.
 	Settled bool
+	// Patient says that nothing lies ahead but what waits for something outside the operator.
+	Patient bool
 	// Busy says that calls run, or outcomes await storing. A clean stop waits for that.
 	Busy bool
 	// Doubted says that it is still unknown whether the object exists.
 	Doubted bool
 	Problem *Problem
+	// Awaits are the dependencies whose return is to wake the object.
+	Awaits []*registry.Dependency
 	// Marks are the object's, if Marked is set. Otherwise they stay as they were.
 	Marks  []Mark
 	Marked bool
@@ -156,6 +181,8 @@ type Mark struct {
 	Kind MarkKind
 	// Handler is an id, for the kinds of mark that concern one handler.
 	Handler string
+	// State is that of a resource.
+	State string
 }
 
 // MarkKind is a kind of Mark.
@@ -167,21 +194,26 @@ const (
 	MarkFailed
 	MarkStuckDeleting
 	MarkPaused
+	MarkBackfill
+	MarkResource
 )
 
-func (*Start) effect()       {}
-func (GiveUp) effect()       {}
-func (Cancel) effect()       {}
-func (Answer) effect()       {}
-func (Report) effect()       {}
-func (Warn) effect()         {}
-func (Note) effect()         {}
-func (ForgetLayout) effect() {}
-func (Write) effect()        {}
-func (Read) effect()         {}
-func (FindLayout) effect()   {}
-func (Diagnose) effect()     {}
-func (TakeTurn) effect()     {}
-func (Await) effect()        {}
-func (Rest) effect()         {}
-func (Forget) effect()       {}
+func (*Start) effect()          {}
+func (GiveUp) effect()          {}
+func (Cancel) effect()          {}
+func (Answer) effect()          {}
+func (Report) effect()          {}
+func (Warn) effect()            {}
+func (Note) effect()            {}
+func (ForgetLayout) effect()    {}
+func (Write) effect()           {}
+func (Read) effect()            {}
+func (FindLayout) effect()      {}
+func (Diagnose) effect()        {}
+func (CheckTarget) effect()     {}
+func (CountDependents) effect() {}
+func (DeleteDependent) effect() {}
+func (TakeTurn) effect()        {}
+func (Await) effect()           {}
+func (Rest) effect()            {}
+func (Forget) effect()          {}

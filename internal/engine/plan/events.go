@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/gopf-dev/gopf/internal/engine/draft"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -25,18 +24,6 @@ const (
 type ownWrite struct {
 	version string
 	echo    echo
-}
-
-// take adds a call's changes to those that await storing.
-func (a *Attempt) take(changes draft.Changes) {
-	switch a.echo {
-	case eventEcho:
-		return
-	case ownEcho:
-		changes.Results = nil
-	case notAnEcho:
-	}
-	a.changes.Add(changes)
 }
 
 func (e Event) tell(s *step) {

@@ -22,7 +22,10 @@ type Kind struct {
 	// Takeover is nil unless Kopf's state is to be read.
 	Takeover *kopf.Settings
 	// readsStatus is set if filters or watched paths can depend on status.
-	readsStatus bool
+	readsStatus  bool
+	requirements []*registry.Requirement
+	// hasPrerequisites is set if a handler can have an Obstacle.
+	hasPrerequisites bool
 }
 
 // KindOf describes a kind whose registration is complete.
@@ -31,7 +34,10 @@ func KindOf(operator names.Operator, kind *registry.Kind) *Kind {
 		return len(h.Filter.When)+len(h.Filter.Fields) > 0 ||
 			slices.ContainsFunc(h.Fields, func(path fieldpath.Path) bool { return path[0] == "status" })
 	})
-	return &Kind{Kind: draft.KindOf(operator, kind), readsStatus: readsStatus}
+	return &Kind{
+		Kind: draft.KindOf(operator, kind), readsStatus: readsStatus, requirements: kind.Requirements(),
+		hasPrerequisites: kind.Required || slices.ContainsFunc(kind.Handlers, func(h *registry.Handler) bool { return len(h.Requires)+len(h.Dependencies) > 0 }),
+	}
 }
 
 // Selects reports whether an object is within the kind's Selector.
@@ -56,6 +62,8 @@ type Object struct {
 	HasPeers bool
 	// Nudge is the value of the retry annotation.
 	Nudge string
+	// Targets has an entry for each of the kind's requirements.
+	Targets []Ref
 }
 
 // Gather applies the kind's filters and takes the object's state. view is stored
@@ -73,7 +81,7 @@ func (k *Kind) Gather(stored, view *object.Object) (Object, error) {
 	if view != stored { // the view has its keys in another order
 		facts.State.Essence = stored.Essence()
 	}
-	if !k.Selects(stored) {
+	if facts.Targets = make([]Ref, len(k.requirements)); !k.Selects(stored) {
 		return facts, nil
 	}
 	for i, h := range k.Handlers {
@@ -84,6 +92,11 @@ func (k *Kind) Gather(stored, view *object.Object) (Object, error) {
 		if facts.Matches[i], err = h.Filter.Matches(view, h.Codec); err != nil {
 			return facts, fmt.Errorf("filter of %s: %w", h.ID, err)
 		}
+	}
+	if len(k.requirements) > 0 && slices.Contains(facts.Matches, true) && !facts.Deleting {
+		targets, err := TargetsOf(k.Kind.Kind, view)
+		copy(facts.Targets, targets)
+		return facts, err
 	}
 	return facts, nil
 }

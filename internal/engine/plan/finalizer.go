@@ -10,7 +10,8 @@ import (
 // This file decides when the operator's finalizer is added and removed.
 //
 // It is added, before any call, once a delete handler is owed: one that has matched
-// the object, or that stands for a sync handler with Finalizes or for distant children.
+// the object, or that stands for a sync handler with Finalizes or for distant children or
+// an outside resource. An object whose first handlers all wait for an obstacle gets none yet.
 //
 // It is removed from an object that is being deleted or released once none of those
 // is unfinished: each has succeeded, or is BestEffort and has given up. It is removed
@@ -35,7 +36,7 @@ func (p *planner) finalizer(ending bool) Finalizer {
 		}
 	}
 	switch {
-	case owed && !p.Object.HasFinalizer && !ending:
+	case owed && !p.Object.HasFinalizer && !ending && !p.unadmitted:
 		return Add
 	case !owed && p.Object.HasFinalizer && (ending || !registered || p.Ledger != nil):
 		return Remove

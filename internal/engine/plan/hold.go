@@ -8,7 +8,14 @@ import (
 // matches is what a handler's filters say, but a sync handler keeps an object for as
 // long as its hold is owed.
 func (p *planner) matches(i int) bool {
-	hold := p.Kind.Handlers[i].Hold
+	h := p.Kind.Handlers[i]
+	hold := h.Hold
+	if h.Resource != nil && hold != nil && (p.Object.Deleting || p.Ledger != nil && p.Ledger.Leaving) {
+		return p.Object.HasFinalizer && p.record(hold).State == ledger.Owed
+	}
+	if h.Resource != nil { // its thing stays as it is until the object is deleted
+		hold = nil
+	}
 	return p.Object.Matches[i] || hold != nil && p.Object.HasFinalizer && p.record(hold).State == ledger.Owed
 }
 
@@ -16,7 +23,7 @@ func (p *planner) matches(i int) bool {
 // the object is being deleted.
 func (in *Input) endHold(hold *registry.Handler) {
 	record := ledger.Record{ID: hold.ID}
-	if in.Object.Deleting {
+	if in.Object.Deleting || in.Ledger.Leaving {
 		record.State = ledger.Done
 	}
 	in.put(hold, record)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -19,12 +20,21 @@ func (a *Attempt) judge(now time.Time) Outcome {
 	switch e := a.ended; {
 	case a.isDaemon() && e.Cancelled != nil, e.Err != nil && (errors.Is(e.Cancelled, ErrDeleted) || errors.Is(e.Cancelled, ErrStopping)):
 		return Outcome{Verdict: Interrupted}
+	case errors.Is(e.Err, registry.ErrUnavailable):
+		return Outcome{Verdict: Interrupted}
 	case e.Err == nil:
 		return Outcome{Verdict: Succeeded, Delay: a.resync(), Finalized: e.Finalized}
 	case a.isDaemon() && e.Took > a.Handler.MaxDelay: // it had recovered
 		a.Number, a.Started = 1, now
 	}
 	return a.judgeError(now)
+}
+
+// MayBeOutage reports whether a call failed in a way that a dependency which is down would explain.
+func (e Ended) MayBeOutage() bool {
+	_, waits := errors.AsType[*registry.WaitError](e.Err)
+	_, permanent := errors.AsType[*registry.PermanentError](e.Err)
+	return e.Err != nil && !waits && !permanent && (e.Cancelled == nil || errors.Is(e.Cancelled, context.DeadlineExceeded))
 }
 
 func (a *Attempt) resync() time.Duration {
@@ -42,7 +52,7 @@ func (a *Attempt) judgeError(now time.Time) Outcome {
 		return outcome
 	}
 	if wait, ok := errors.AsType[*registry.WaitError](err); ok {
-		outcome.Verdict, outcome.Delay = Waits, max(wait.Delay, minDelay)
+		outcome.Verdict, outcome.Delay, outcome.Reason = Waits, max(wait.Delay, minDelay), wait.Reason
 		if resync := a.resync(); resync > 0 { // as when it waits for its children
 			outcome.Delay = min(outcome.Delay, resync)
 		}
@@ -54,7 +64,7 @@ func (a *Attempt) judgeError(now time.Time) Outcome {
 	left := a.Started.Add(h.RetryFor).Sub(now)
 	switch {
 	case outcome.Verdict == Retries && (a.once || h.MaxAttempts > 0 && a.Number >= h.MaxAttempts), h.RetryFor > 0 && left <= 0:
-		outcome.Verdict = GaveUp
+		outcome.Verdict, outcome.Reason = GaveUp, ""
 	case h.RetryFor > 0:
 		outcome.Delay = min(outcome.Delay, left)
 	}

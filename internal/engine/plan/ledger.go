@@ -40,7 +40,7 @@ func (p *planner) needsLedger() bool {
 	if p.Object.Deleting {
 		return p.Object.HasFinalizer || p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Delete && h.NoFinalizer || h.WhileDeleting })
 	}
-	return p.Object.HasFinalizer && p.Kind.Unmatched != registry.Hold ||
+	return p.Object.HasFinalizer && p.Kind.Unmatched != registry.KeepUnmatched ||
 		p.anyMatch(func(h *registry.Handler) bool { return h.Cause&registry.Stored != 0 && !h.NoFinalizer })
 }
 
@@ -56,7 +56,7 @@ func (p *planner) openLedger() {
 		if !p.needsLedger() {
 			return
 		}
-		p.Ledger = &ledger.Ledger{UID: p.Object.UID, Version: p.Kind.GVK.Version}
+		p.Ledger = &ledger.Ledger{UID: p.Object.UID, Version: p.Kind.GVK.Version, Requiring: len(p.Object.Targets) > 0}
 	}
 	p.adoptRecords()
 	if p.Kind.Has(registry.Update) {
@@ -74,14 +74,18 @@ func (p *planner) openLedger() {
 			record.State = ledger.Owed
 			p.put(h, record)
 		}
+		if record := p.record(h); h.Resource != nil && fresh {
+			record.Resource.Stage = ledger.Unmade
+			p.put(h, record)
+		}
 	}
 	if p.Object.Deleting {
 		return
 	}
-	if p.Kind.Unmatched != registry.Hold && !p.wanted() {
+	if p.Kind.Unmatched != registry.KeepUnmatched && !p.wanted() {
 		p.Ledger.Leaving = true
 	}
-	if !p.Ledger.Leaving {
+	if p.unadmitted = p.isUnadmitted(); !p.Ledger.Leaving && !p.unadmitted {
 		p.finishCreation()
 	}
 }
@@ -125,7 +129,7 @@ func (p *planner) finishCreation() {
 	}
 	p.Ledger.Created = true
 	p.Ledger.Records = slices.DeleteFunc(p.Ledger.Records, func(record ledger.Record) bool {
-		return record.State == ledger.Done && record.Cause == registry.Create.String()
+		return record.State == ledger.Done && record.Cause == registry.Create.String() && !p.Kind.Handler(record.ID).Backfill
 	})
 }
 
@@ -136,9 +140,9 @@ func (in *Input) startBaseline(state snapshot.State) {
 	}
 	in.Ledger.Settled, in.Ledger.Generation = state, in.Object.Generation
 	for _, h := range in.Kind.Handlers {
-		if h.FirstValue && !in.Ledger.Created && hasValue(h, state) {
+		if h.FirstValue && !in.Ledger.Created {
 			record := in.record(h)
-			record.First = true
+			record.First, record.Filled = hasValue(h, state), h.Backfill
 			in.put(h, record)
 		}
 	}

@@ -3,6 +3,8 @@ package plan
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gopf-dev/gopf/internal/engine/draft"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -61,6 +63,7 @@ type extras struct {
 	ownWrites []ownWrite
 	// fallback is the layout to go on with while the server takes no dry run.
 	fallback fallback
+	census   census
 }
 
 func (l *Life) rare() *extras {
@@ -99,6 +102,11 @@ type visit struct {
 	turnRefused bool
 	// ending is how the visit ends once its last commit is through, unless there is news.
 	ending *ending
+	// refusedBy is a target that the server has shown to be on its way out.
+	refusedBy types.UID
+	// unseenDependents are known from the server alone, and deletedDependents have been seen to.
+	unseenDependents  []Dependent
+	deletedDependents []types.UID
 	// kopfStatusOn and kopfMetadataOn are the versions on which Kopf's state was last removed.
 	kopfStatusOn, kopfMetadataOn *object.Object
 }
@@ -114,10 +122,9 @@ type World struct {
 	Served, Watching bool
 	// Layout is nil until it has been found.
 	Layout *draft.Layout
-	// Outage is when requests for the kind were last failing throughout, or zero.
+	// Outage is when the server or a dependency was last out of order, or zero.
 	Outage time.Time
-	// CanSync reports whether the caches that a sync handler reads are filled.
-	CanSync func(h *registry.Handler, namespace string) bool
+	Others Others
 }
 
 // step is one run of Life.Step.
@@ -215,6 +222,24 @@ func (s *step) noteForeign(before *object.Object) {
 	s.memory.EndWaits()
 	s.reconsider()
 	s.pokeForStatus(before)
+	if key := s.kind.Operator.Trigger(); s.base().Annotation(key) != "" && s.base().Annotation(key) != before.Annotation(key) {
+		s.pokeAll()
+	}
+}
+
+func (Triggered) tell(s *step) {
+	s.work.foreign++ // so that a wait which a running call is about to begin ends too
+	s.memory.EndWaits()
+	s.pokeAll()
+	s.reconsider()
+}
+
+func (s *step) pokeAll() {
+	for _, h := range s.kind.Handlers {
+		if h.Cause == registry.Sync {
+			s.memory.Poke(h)
+		}
+	}
 }
 
 func (Doubted) tell(s *step) {

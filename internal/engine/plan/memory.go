@@ -32,7 +32,9 @@ type Slot struct {
 	// Running is set while a daemon runs.
 	Running bool
 
-	poked              bool
+	poked bool
+	// needsOutside is set once a resource has found that its deletion must wait for a dependency.
+	needsOutside       bool
 	handler            *registry.Handler
 	record             *ledger.Record
 	lastStart, lastEnd time.Time
@@ -89,7 +91,7 @@ func (m *Memory) Reset(h *registry.Handler) {
 // EndWaits makes waiting handlers due, because someone else changed the object.
 func (m *Memory) EndWaits() {
 	for _, slot := range m.slots {
-		slot.waitUntil = time.Time{}
+		slot.waitUntil, slot.needsOutside = time.Time{}, false
 	}
 }
 

@@ -31,6 +31,9 @@ type Doubted struct{}
 // Woken says that something beyond the object may have changed: the clock, a cache or the server.
 type Woken struct{}
 
+// Triggered says that there is news from outside the cluster.
+type Triggered struct{}
+
 // Event is a watch event, for event handlers.
 type Event struct {
 	Type   watch.EventType
@@ -75,7 +78,7 @@ type Overdue struct{ Attempt *Attempt }
 // Turn answers TakeTurn.
 type Turn struct{ Granted bool }
 
-// Reply is what came of a Write, Read, FindLayout or Diagnose.
+// Reply is what came of a request.
 type Reply struct {
 	Result Result
 	// Object is the version that the server gave, if any.
@@ -85,6 +88,9 @@ type Reply struct {
 	Layout *draft.Layout
 	// Author answers Diagnose: the handler whose changes the server refuses.
 	Author string
+	// Admits answers CheckTarget, and Dependents CountDependents.
+	Admits     bool
+	Dependents []Dependent
 }
 
 // Result is how a request ended.
@@ -114,7 +120,7 @@ const maxEvents = 100
 // however long the worker takes to come.
 func Post(unread []News, news News) []News {
 	switch news := news.(type) {
-	case Doubted, Woken, Poked:
+	case Doubted, Woken, Triggered, Poked:
 		if slices.ContainsFunc(unread, func(other News) bool { return other == news }) {
 			return unread
 		}

@@ -18,7 +18,7 @@ const (
 	Waits     Verdict = "wait"
 	Retries   Verdict = "retry"
 	GaveUp    Verdict = "failed"
-	// Interrupted attempts were cut short by the operator, and do not count.
+	// Interrupted attempts were cut short by the operator or by a dependency that is down, and do not count.
 	Interrupted Verdict = "interrupted"
 )
 
@@ -26,6 +26,8 @@ const (
 type Outcome struct {
 	Verdict Verdict
 	Message string
+	// Reason, if set, is the reason of Ready for Waits.
+	Reason string
 	// Delay is the time until the next call, for Waits and Retries. A sync handler
 	// that has Succeeded may have one too.
 	Delay time.Duration
@@ -39,13 +41,14 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 	h, record := a.Handler, a.record
 	if h.Cause&(registry.Timer|registry.Sync|registry.Daemon) != 0 {
 		slot := in.Memory.edit(h)
-		slot.Running, slot.syncedOn = false, essenceID(a.Left)
-		if outcome.Verdict != Interrupted {
-			slot.lastStart, slot.lastEnd = a.began, in.Now
+		if slot.Running = false; outcome.Verdict == Interrupted {
+			slot.poked = h.Cause == registry.Sync // its work is still due
+		} else {
+			slot.lastStart, slot.lastEnd, slot.syncedOn = a.began, in.Now, essenceID(a.Left)
 		}
 	}
 	record.Started, record.Message = ledger.At(a.Started), outcome.Message
-	record.Next, record.Target = 0, ""
+	record.Next, record.Target, record.Reason = 0, "", outcome.Reason
 	switch outcome.Verdict {
 	case Interrupted:
 		return
@@ -82,11 +85,12 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 }
 
 func (a *Attempt) succeed(in Input) ledger.Record {
-	record := ledger.Record{ID: a.Handler.ID}
+	record := ledger.Record{ID: a.Handler.ID, Resource: a.record.Resource}
 	switch a.Handler.Cause {
 	case registry.Timer, registry.Sync:
 	case registry.Update:
 		record.Changes, record.Base = a.record.Changes+1, a.completedOn()
+		record.Filled = a.Handler.Backfill
 	default:
 		record.State = ledger.Done
 		a.noteCreateProgress(in)

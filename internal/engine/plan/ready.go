@@ -26,8 +26,10 @@ func (p Plan) Ready() metav1.Condition {
 
 func (s Standing) readiness() (reason, message string) {
 	switch {
-	case s.Handler.Cause&(registry.Create|registry.Update|registry.Sync|registry.Delete) == 0 || !s.Unfinished():
+	case s.Handler.Cause&(registry.Create|registry.Update|registry.Sync|registry.Delete) == 0 || !s.Unfinished() || s.isUntriedBackfill():
 		return names.ReasonSucceeded, ""
+	case s.Phase == Obstructed && !s.Obstacle.Unsure && !names.Worse(s.Record.Reason, names.ReasonWaiting):
+		return names.ReasonWaiting, s.Obstacle.Message
 	case s.Record.Trouble() == "" || s.Record.State == ledger.Failed && s.Phase != Resting:
 		return names.ReasonProgressing, "in progress"
 	}
@@ -47,10 +49,11 @@ func (p *planner) markUncounted() {
 }
 
 // ready is the plan's Ready condition, but an object that is ready stays so over a
-// routine sync: one that was poked, has stored a step, or whose caches are filling.
+// routine sync: one that was poked, has stored a step, or waits for its caches or a dependency.
 func (s *step) ready(next Plan) metav1.Condition {
 	routine := func(s Standing) bool {
-		return s.Handler.Cause == registry.Sync && s.Phase == Due && s.Record.Trouble() == ""
+		return s.Handler.Cause == registry.Sync && s.Record.Trouble() == "" &&
+			(s.Phase == Due || s.Phase == Blocked || s.Phase == Obstructed && (s.Obstacle.Dependency != nil || s.Obstacle.Unsure))
 	}
 	if slices.ContainsFunc(next.Standings, routine) && !s.isNewToSync() {
 		if stored, _ := status.Fields(s.base().Status()).Condition(names.ReadyType); stored.Status == metav1.ConditionTrue {

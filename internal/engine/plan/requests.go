@@ -168,6 +168,10 @@ func (r Reply) tell(s *step) {
 		s.layoutFound(r)
 	case Diagnose:
 		s.diagnosed(asked, r)
+	case CheckTarget:
+		s.targetChecked(asked.Target, r.Admits)
+	case CountDependents:
+		s.dependentsCounted(r.Dependents)
 	}
 }
 

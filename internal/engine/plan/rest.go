@@ -25,8 +25,23 @@ type ending struct {
 func (s *step) conclude(next Plan, again bool) {
 	w := s.work
 	r := Rest{Wake: next.Wake(), Settled: !slices.ContainsFunc(next.Standings, isUnderway), Marks: s.marks(next), Marked: true}
-	if again {
+	r.Patient = !again && !slices.ContainsFunc(next.Standings, isImpatient)
+	unsure := false
+	for _, standing := range next.Standings {
+		if unsure = unsure || standing.Obstacle.Unsure; standing.Obstacle.Dependency != nil {
+			r.Awaits = append(r.Awaits, standing.Obstacle.Dependency)
+		}
+	}
+	switch {
+	case again:
 		r.Wake = s.Now
+	case len(w.unseenDependents) > 0 || w.refusedBy != "": // no watch is sure to tell of them
+		r.Wake = earliest(r.Wake, s.Now.Add(time.Second))
+	}
+	if unsure && !s.hasUnstored() {
+		r.Settled, r.Patient = false, false
+		s.rest(r)
+		return
 	}
 	// An object on its way out that has not our finalizer is written to only for a handler's sake.
 	if w.facts.Deleting && !w.facts.HasFinalizer && w.draft.Changes() == 0 && (!w.progress || !w.draft.LedgerUnsaved()) {
@@ -38,7 +53,12 @@ func (s *step) conclude(next Plan, again bool) {
 }
 
 func isUnderway(s Standing) bool {
-	return s.Phase == Due || s.Phase == Later && s.Record.State != ledger.Idle
+	return s.Phase == Due || s.Phase == Obstructed || s.Phase == Later && s.Record.State != ledger.Idle
+}
+
+// isImpatient reports whether a handler has work that is neither done nor waiting.
+func isImpatient(s Standing) bool {
+	return s.Phase == Due || s.Phase == Later && s.Record.State == ledger.Retrying
 }
 
 func (s *step) end() {
@@ -48,7 +68,7 @@ func (s *step) end() {
 	}
 	// Filters may read what the write has added to the status, and its echo wakes nothing.
 	if s.kind.readsStatus && s.base() != e.planned {
-		e.Wake, e.Settled = s.Now, false
+		e.Wake, e.Settled, e.Patient = s.Now, false, false
 	}
 	s.rest(e.Rest)
 }
@@ -56,11 +76,19 @@ func (s *step) end() {
 func (s *step) marks(next Plan) (marks []Mark) {
 	stuck := false
 	for _, standing := range next.Standings {
-		switch h := standing.Handler; {
+		h := standing.Handler
+		if h.Resource != nil && standing.Phase != Unmatched && standing.Phase != Dormant {
+			state, _ := standing.readiness()
+			marks = append(marks, Mark{Kind: MarkResource, Handler: h.ID, State: state})
+		}
+		if standing.Backfill && standing.Phase != Unmatched && standing.Phase != Dormant {
+			marks = append(marks, Mark{Kind: MarkBackfill, Handler: h.ID})
+		}
+		switch {
 		case standing.Phase == Resting:
-			marks = append(marks, Mark{MarkFailed, h.ID})
+			marks = append(marks, Mark{Kind: MarkFailed, Handler: h.ID})
 		case standing.Unfinished() && standing.Record.State == ledger.Retrying:
-			marks = append(marks, Mark{MarkRetrying, h.ID})
+			marks = append(marks, Mark{Kind: MarkRetrying, Handler: h.ID})
 		default:
 			continue
 		}
@@ -101,7 +129,7 @@ func (s *step) rest(r Rest) {
 		r = Rest{Settled: true, Problem: &Problem{"NoRoomForLedger",
 			fmt.Errorf("%w, so its handlers are not called: make the object or its annotations smaller", w.failure)}}
 	default:
-		r.Wake, r.Settled = earliest(r.Wake, s.nextRetry()), false
+		r.Wake, r.Settled, r.Patient = earliest(r.Wake, s.nextRetry()), false, false
 		s.leave(r)
 		return
 	}

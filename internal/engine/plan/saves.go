@@ -20,7 +20,7 @@ func (save *Save) tell(s *step) {
 		s.emit(Answer{Save: save, Err: errCallOver})
 		return
 	}
-	if a.take(save.Changes); save.Step != "" {
+	if s.take(a, save.Changes); save.Step != "" {
 		a.steps = append(a.steps, save)
 	}
 	s.work.saves, s.work.fruitless = append(s.work.saves, save), 0

@@ -13,6 +13,7 @@ import (
 // stand works out one handler's standing, as if it were the only one.
 func (p *planner) stand(i int, h *registry.Handler) Standing {
 	s := Standing{Handler: h, Record: p.record(h), Phase: Settled}
+	s.Backfill = p.isBackfill(h, s.Record)
 	slot := p.Memory.Slot(h)
 	matches := p.matches(i)
 	if h.HoldsFinalizer() {
@@ -28,6 +29,11 @@ func (p *planner) stand(i int, h *registry.Handler) Standing {
 	case s.Record.State == ledger.Done:
 	case h.HoldFor != nil:
 		s.Phase, s.Why = Blocked, h.HoldFor.ID
+		if resource := h.HoldFor; resource.BestEffort && p.record(resource).State == ledger.Failed && p.record(resource).Target == p.target(resource, p.Object.State) {
+			s.Phase = Settled
+		}
+	case s.Backfill && s.Record.State == ledger.Idle:
+		s.Phase, s.Why = Due, "it is backfilled"
 	case s.Record.State == ledger.Owed:
 		s.Phase, s.Why = Due, "it has not completed yet"
 	case s.Record.State != ledger.Idle:
@@ -46,7 +52,7 @@ func (p *planner) resume(s *Standing, slot Slot) {
 		s.Why = "it is the last chance"
 	case s.Record.State == ledger.Waiting:
 		s.At, s.Why = slot.waitUntil, "its wait is over"
-	case s.Record.Target != p.target(s.Handler, p.Object.State):
+	case s.Record.Target != p.target(s.Handler, p.stateFor(s.Handler, s.Record)):
 		s.Why = "the object changed since it failed"
 	case slot.poked:
 		s.Why = "a child or related object changed since it failed"
@@ -79,6 +85,8 @@ func (p *planner) begin(s *Standing, slot Slot) {
 		}
 	case registry.Sync:
 		switch {
+		case h.Resource != nil && p.Ledger != nil && p.Ledger.Leaving:
+			s.Why = "the object is being released"
 		case slot.lastEnd.IsZero():
 			s.Why = "it has not run since the operator started"
 		case slot.syncedOn != essenceID(p.Object.State):
@@ -154,6 +162,20 @@ func (in *Input) target(h *registry.Handler, state snapshot.State) string {
 		text += salt.Fingerprint(state, outside)
 	}
 	return salt.Hash(text)
+}
+
+// stateFor is the object's state, in the spelling that a record's digests were made
+// from if there is one. Versions of Kubernetes differ in the nulls that they send.
+func (in *Input) stateFor(h *registry.Handler, record ledger.Record) snapshot.State {
+	if record.Target == "" && record.StepsOn == "" {
+		return in.Object.State
+	}
+	for state := range in.Object.State.Spellings() {
+		if record.Target == in.target(h, state) || record.StepsOn == in.Object.Salt.Fingerprint(state, h.Fields) && record.Target == "" {
+			return state
+		}
+	}
+	return in.Object.State
 }
 
 func outsideEssence(paths []fieldpath.Path) []fieldpath.Path {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -57,6 +56,9 @@ func (s *step) prepareLedger(h *registry.Handler, next Plan) progress {
 	if s.trust == mayLag && s.Standby {
 		return s.read(Read{IfLagging: true})
 	}
+	if p := s.seekAdmission(h, next); p != finished {
+		return p
+	}
 	if h.Cause&registry.Stored == 0 || w.facts.Deleting || s.isStalled() {
 		return finished
 	}
@@ -65,7 +67,8 @@ func (s *step) prepareLedger(h *registry.Handler, next Plan) progress {
 		return s.write(committing, nil, err)
 	}
 	// A crash in mid-call must not lose that a handler with Finalizes is owed a last call.
-	if writeFirst && !w.progress || h.Hold != nil && d.Ledger.Record(h.Hold.ID).State == ledger.Owed && d.Found().Ledger.Record(h.Hold.ID).State != ledger.Owed {
+	// A resource stores the ledger itself, before it makes or adopts anything.
+	if writeFirst && !w.progress || h.Hold != nil && h.Resource == nil && d.Ledger.Record(h.Hold.ID).State == ledger.Owed && d.Found().Ledger.Record(h.Hold.ID).State != ledger.Owed {
 		return s.commit(s.ready(next))
 	}
 	return finished
@@ -80,8 +83,13 @@ func (s *step) claims(h *registry.Handler, decoded any) (claims []turns.Claim, e
 	if limits.Concurrency > 0 {
 		claims = append(claims, turns.Claim{Name: "calls " + s.kind.GVK.String() + " " + h.ID, Limit: limits.Concurrency})
 	}
+	defer registry.Recover("the Name or TakeTurns function of "+h.ID, &err)
+	if h.Resource != nil && h.Resource.Name != nil {
+		if name := h.Resource.Name(decoded); name != "" {
+			claims = append(claims, turns.Claim{Name: "name " + s.kind.GVK.String() + " " + h.ID + " " + name, Limit: 1})
+		}
+	}
 	if limits.TurnKey != nil {
-		defer registry.Recover("the TakeTurns function of "+h.ID, &err)
 		if key := limits.TurnKey(decoded); key != "" {
 			claims = append(claims, turns.Claim{Name: "key " + key, Limit: 1})
 		}
@@ -99,11 +107,16 @@ func (n Turn) tell(s *step) {
 
 func (s *step) begin(start *Start) {
 	h := start.Handler
-	a := Begin(s.input(), h)
+	in := s.input()
+	backfill := in.isBackfill(h, in.record(h))
+	a := Begin(in, h)
 	a.once = s.presence != Present
 	s.work.called = append(s.work.called, h)
+	if h.Resource != nil {
+		start.Resource = registry.ResourceCall{Stored: a.record.Resource, Ending: s.isEnding(), Nudge: a.nudge, Unavailable: s.dependencyObstacle(h).exists()}
+	}
 	// Routine calls do not mark the object as in progress, however slow they are.
-	routine := h.Cause&(registry.Create|registry.Update|registry.Delete) == 0 && (h.Cause != registry.Sync || !s.isNewToSync())
+	routine := h.Cause&(registry.Create|registry.Update|registry.Delete) == 0 && (h.Cause != registry.Sync || !s.isNewToSync()) || backfill
 	s.launch(a, start, routine)
 }
 
@@ -136,7 +149,12 @@ func (a *Attempt) describe(start *Start, salt snapshot.Salt) *Start {
 		start.Old, _ = a.Old.JSON(identity(start.Object))
 	}
 	seen, changes := a.Seen, a.record.Changes
-	start.Key = func() string { return idempotencyKey(start, salt, seen, changes) }
+	start.Key = func(work string, ofState bool) string {
+		if work == "" || ofState {
+			work += workOf(start, salt, seen, changes)
+		}
+		return uuid.NewSHA1(keySpace, []byte(strings.Join([]string{string(salt), h.FirstID(), work}, "\n"))).String()
+	}
 	return start
 }
 
@@ -153,20 +171,17 @@ func identity(o *object.Object) jsondoc.Doc {
 // keySpace is the namespace of idempotency keys. Changing it would change every key.
 var keySpace = uuid.NewSHA1(uuid.NameSpaceDNS, []byte("gopf.dev"))
 
-func idempotencyKey(start *Start, salt snapshot.Salt, seen snapshot.State, changes int) string {
-	h := start.Handler
-	var work string
-	switch h.Cause {
+// workOf tells one piece of a handler's work from its others.
+func workOf(start *Start, salt snapshot.Salt, seen snapshot.State, changes int) string {
+	switch h := start.Handler; h.Cause {
 	case registry.Create, registry.Delete:
+		return ""
 	case registry.Update, registry.Sync:
-		work = strconv.Itoa(changes) + " " + salt.Fingerprint(seen, h.Fields)
+		return strconv.Itoa(changes) + " " + salt.Fingerprint(seen, h.Fields)
 	case registry.Event:
-		work = string(start.Event) + " " + start.Object.ResourceVersion
-	default:
-		work = strconv.FormatInt(int64(ledger.At(start.Started)), 10)
+		return string(start.Event) + " " + start.Object.ResourceVersion
 	}
-	firstID := append(slices.Clip(h.Formerly), h.ID)[0]
-	return uuid.NewSHA1(keySpace, []byte(strings.Join([]string{string(salt), firstID, work}, "\n"))).String()
+	return strconv.FormatInt(int64(ledger.At(start.Started)), 10)
 }
 
 // Rehearse describes a call of h as an operator would make it, whatever its filters
@@ -184,7 +199,7 @@ func Rehearse(kind *Kind, h *registry.Handler, start Start, old *object.Object) 
 		a.Old = snapshot.State{}
 	}
 	var err error
-	start.Handler = h
+	start.Handler, start.Resource = h, registry.ResourceCall{Stored: ledger.Resource{Stage: ledger.Unmade}, Ending: start.Object.Deleting}
 	start.Decoded, err = h.Codec.DecodeObject(start.Object)
 	return a.describe(&start, facts.Salt), err
 }

@@ -196,3 +196,22 @@ func (s *step) retryParkedEdits() bool {
 	}
 	return p != failed
 }
+
+// take adds a call's changes to those that await storing. A resource's record goes
+// into the ledger at once: what it says of the outside is true whatever else fails.
+func (s *step) take(a *Attempt, changes draft.Changes) {
+	if changes.Resource != nil && s.work.draft.Ledger != nil {
+		in := s.input()
+		record := in.record(a.Handler)
+		a.record.Resource, record.Resource, s.work.progress = *changes.Resource, *changes.Resource, true
+		in.put(a.Handler, record)
+	}
+	switch a.echo {
+	case eventEcho:
+		return
+	case ownEcho:
+		changes.Results = nil
+	case notAnEcho:
+	}
+	a.changes.Add(changes)
+}

@@ -98,6 +98,9 @@ func (h *Host) Family(*call.Call) call.Family { return h.family }
 // Follow is part of call.Host. There is no later call for a change to cause.
 func (*Host) Follow(*call.Call, client.Object) error { return nil }
 
+// Rivals is part of call.Host. There are no other objects.
+func (*Host) Rivals(*registry.Handler, string) []registry.Rival { return nil }
+
 // Config is part of call.Host.
 func (*Host) Config() *rest.Config { return NoCluster() }
 

@@ -115,6 +115,14 @@ func (w *Watcher) Synced() bool {
 	return true
 }
 
+// HasListed reports whether the watch that has a namespace's objects has listed them once.
+func (w *Watcher) HasListed(namespace string) bool {
+	if resource := w.Resource(); resource != nil && !resource.Namespaced {
+		return w.feeds[0].synced.Load()
+	}
+	return !slices.ContainsFunc(w.feeds, func(f *feed) bool { return !f.synced.Load() && (f.scopeName == "" || f.scopeName == namespace) })
+}
+
 // Tried reports whether every namespace has been listed once, or has failed to be.
 func (w *Watcher) Tried() bool {
 	for _, f := range w.feeds {

@@ -35,6 +35,18 @@ func (o Operator) Paused() string { return o.Key("paused") }
 // Retry is the annotation whose every new value revives failed handlers.
 func (o Operator) Retry() string { return o.Key("retry") }
 
+// RetryOfAll begins the value that the retry command sets on every object of a kind.
+const RetryOfAll = "all/"
+
+// IsSingleRetry reports whether a value of the Retry annotation was meant for its one object.
+func IsSingleRetry(value string) bool { return value != "" && !strings.HasPrefix(value, RetryOfAll) }
+
+// Trigger is the annotation whose every new value has sync handlers called and waits ended.
+func (o Operator) Trigger() string { return o.Key("trigger") }
+
+// ResourceID is the annotation that keeps the id of a thing outside the cluster.
+func (o Operator) ResourceID(handler string) string { return o.Key("id-" + handler) }
+
 // Held is the label that keeps an object in sight after it leaves a selector.
 func (o Operator) Held() string { return o.Key("held") }
 

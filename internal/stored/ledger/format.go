@@ -47,6 +47,9 @@ type header struct {
 	Leaving    bool           `json:"leaving,omitempty"`
 	Ready      string         `json:"ready,omitempty"`
 	Settled    *baseline      `json:"settled,omitempty"`
+	Admitted   []types.UID    `json:"admitted,omitempty"`
+	Excluded   []types.UID    `json:"excluded,omitempty"`
+	Requiring  bool           `json:"requiring,omitempty"`
 	Records    []storedRecord `json:"handlers,omitempty"`
 }
 
@@ -80,6 +83,7 @@ func (l *Ledger) body() string {
 	head := header{
 		Version: l.Version, Generation: l.Generation, Created: l.Created, Leaving: l.Leaving,
 		Ready: l.Ready, Settled: refer(l.Settled),
+		Admitted: l.Admitted, Excluded: l.Excluded, Requiring: l.Requiring,
 	}
 	for _, record := range l.Records {
 		head.Records = append(head.Records, storedRecord{record, refer(record.Base)})
@@ -162,6 +166,7 @@ func decodeContent(content string) (*Ledger, error) {
 	l := &Ledger{
 		UID: types.UID(fields[0]), Serial: serial, Version: head.Version, Generation: head.Generation,
 		Created: head.Created, Leaving: head.Leaving, Ready: head.Ready, Settled: resolve(head.Settled),
+		Admitted: head.Admitted, Excluded: head.Excluded, Requiring: head.Requiring,
 	}
 	for _, stored := range head.Records {
 		stored.Record.Base = resolve(stored.Base)

@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -33,7 +34,12 @@ type Ledger struct {
 	Ready string
 	// Settled is the baseline of every update handler without one of its own.
 	Settled snapshot.State
-	Records []Record
+	// Admitted has the UIDs of the required objects that handlers may have used. If
+	// Requiring is set they can have used no other, and Excluded has those of the others
+	// that are being deleted, and so need not wait. Neither is changed in place.
+	Admitted, Excluded []types.UID
+	Requiring          bool
+	Records            []Record
 }
 
 // State is how far a handler has come with its current piece of work.
@@ -64,6 +70,8 @@ type Record struct {
 	Base snapshot.State `json:"-"`
 	// First is set while a field handler is owed its first value.
 	First bool `json:"first,omitempty"`
+	// Filled is set once a field handler with Backfill has no first value left to hear of.
+	Filled bool `json:"filled,omitempty"`
 	// Paths are what the handler was working on, in case the edit is undone.
 	Paths []string `json:"paths,omitempty"`
 
@@ -71,6 +79,8 @@ type Record struct {
 	Started  Moment `json:"started,omitempty"`
 	Next     Moment `json:"next,omitempty"`
 	Message  string `json:"message,omitempty"`
+	// Reason, if set, is the reason that Ready gives for a wait.
+	Reason string `json:"reason,omitempty"`
 	// Uncounted tells other operators that this retry, wait or failure is no part of Ready.
 	Uncounted bool `json:"uncounted,omitempty"`
 	// Target identifies the state that the last attempt failed on.
@@ -80,13 +90,15 @@ type Record struct {
 	Steps map[string]json.RawMessage `json:"steps,omitempty"`
 	// StepsOn identifies the state that the steps ran on, where that matters.
 	StepsOn string `json:"stepsOn,omitempty"`
+
+	Resource Resource `json:"resource,omitzero"`
 }
 
 // Trouble is the reason that Ready gives for a retry, wait or failure, and "" for any other state.
 func (r Record) Trouble() string {
 	switch r.State {
 	case Waiting:
-		return names.ReasonWaiting
+		return cmp.Or(r.Reason, names.ReasonWaiting)
 	case Retrying:
 		return names.ReasonRetrying
 	case Failed:
@@ -134,6 +146,7 @@ func (l *Ledger) Equal(other *Ledger) bool {
 	}
 	return l.UID == other.UID && l.Version == other.Version && l.Generation == other.Generation &&
 		l.Created == other.Created && l.Leaving == other.Leaving && l.Ready == other.Ready && l.Settled == other.Settled &&
+		slices.Equal(l.Admitted, other.Admitted) && slices.Equal(l.Excluded, other.Excluded) && l.Requiring == other.Requiring &&
 		slices.EqualFunc(l.Records, other.Records, func(a, b Record) bool { return reflect.DeepEqual(&a, &b) })
 }
 
@@ -152,7 +165,8 @@ func (l *Ledger) Put(record Record) {
 	if record.Base == l.Settled {
 		record.Base = snapshot.State{}
 	}
-	empty := record.State == Idle && record.Changes == 0 && record.Base.IsZero() && !record.First && len(record.Steps) == 0
+	empty := record.State == Idle && record.Changes == 0 && record.Base.IsZero() && !record.First && !record.Filled && len(record.Steps) == 0 &&
+		record.Resource == Resource{}
 	switch at, found := l.search(record.ID); {
 	case found && empty:
 		l.Records = slices.Delete(l.Records, at, at+1)

@@ -67,7 +67,8 @@ func statusOfOthers(o *object.Object) jsondoc.Doc {
 	fields["conditions"] = slices.DeleteFunc(conditions, func(item any) bool {
 		condition, _ := item.(jsondoc.Doc)
 		reason, _ := condition["reason"].(string)
-		return condition["type"] == names.ReadyType && slices.Contains(names.Reasons, reason)
+		message, _ := condition["message"].(string)
+		return condition["type"] == names.ReadyType && names.IsSummary(reason, message)
 	})
 	if remaining, _ := fields["conditions"].([]any); len(remaining) == 0 {
 		delete(fields, "conditions")

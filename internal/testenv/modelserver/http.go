@@ -50,6 +50,8 @@ type Connection struct {
 	// one, and Stored is told of each that has been carried out. They must not call the Server.
 	Judge  func(Write) Fault
 	Stored func(write Write, version string)
+	// Behind, if set, runs after each such write and before its reply. It may call the Server.
+	Behind func(Write)
 }
 
 // Config leads to the Connection.
@@ -139,6 +141,11 @@ func (c *Connection) write(w Write, patch jsondoc.Doc) (*http.Response, error) {
 		if answer = c.update(w.Key, w.After); c.Stored != nil {
 			c.Stored(w, accessor(answer).GetResourceVersion())
 		}
+	}
+	if c.Behind != nil && !w.DryRun {
+		c.mu.Unlock()
+		c.Behind(w)
+		c.mu.Lock()
 	}
 	if fault == LostReply || c.Alive.Err() != nil {
 		return nil, errBroken
