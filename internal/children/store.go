@@ -124,7 +124,7 @@ func (s *store) replace(listing watcher.Listing, listed map[types.NamespacedName
 		}
 	}
 	for key, m := range listed {
-		if old := s.at(key); old == nil || old.ResourceVersion != m.ResourceVersion {
+		if old := s.at(key); old == nil || !old.Same(m.Object) {
 			s.notify(nil, s.put(key, m), m)
 		}
 	}

@@ -100,16 +100,16 @@ func (r *Resource) collection(namespace string, options metav1.ListOptions) *res
 	return r.at(r.cluster.rest.Get(), namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// List reads one page of a list. An empty namespace means all.
+// List reads a list, or one page of it. An empty namespace means all.
 func (r *Resource) List(ctx context.Context, namespace string, options metav1.ListOptions) (string, error) {
-	body, err := do(ctx, r.collection(namespace, options))
-	return string(body), r.explain(err, "list", "", namespace)
+	var page bytes.Buffer
+	err := r.listInto(ctx, namespace, options, &page)
+	return page.String(), err
 }
 
-// ListInto is List for a long listing, which reuses its buffers and spares the
-// server the work of compressing it. It goes on for as long as bytes keep coming.
-// After an error, page has those that came.
-func (r *Resource) ListInto(ctx context.Context, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
+// listInto spares the server the work of compressing the page, and goes on for as
+// long as bytes keep coming. After an error, page has those that came.
+func (r *Resource) listInto(ctx context.Context, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
 	return r.explain(receive(ctx, r.collection(namespace, options).SetHeader("Accept-Encoding", "identity"), page), "list", "", namespace)
 }
 

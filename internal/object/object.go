@@ -144,6 +144,12 @@ func (o *Object) Same(other *Object) bool {
 // OlderThan reports whether o is known to precede a version of the same resource.
 func (o *Object) OlderThan(version string) bool { return Precedes(o.ResourceVersion, version) }
 
+// IsBehind reports whether o has yet to come as far as another version of its name. If
+// o was read later, the server's history has gone back, whatever its version is by now.
+func (o *Object) IsBehind(other *Object) bool {
+	return o.OlderThan(other.ResourceVersion) || o.UID == other.UID && (o.Generation < other.Generation || other.Deleting && !o.Deleting)
+}
+
 // Precedes reports whether resource version a is known to come before b.
 func Precedes(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)

@@ -246,10 +246,9 @@ func (f *feed) Replace(_ context.Context, listing watcher.Listing) {
 	maps.DeleteFunc(f.objects, func(key types.NamespacedName, _ version) bool { return covers(key) })
 	maps.Copy(f.objects, listed)
 	for key, followers := range f.waiting {
-		if now, exists := listed[key]; exists {
-			f.tell(key, now)
-		} else if covers(key) { // gone, or newer than the listing: one call too many does no harm
-			for who := range followers {
+		// Versions are not compared, since a restore turns them back. One call too many does no harm.
+		for who, seen := range followers {
+			if covers(key) && listed[key].digest != seen.digest {
 				f.set.poke(who)
 			}
 		}

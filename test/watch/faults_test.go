@@ -18,6 +18,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
+	"github.com/gopf-dev/gopf/timer"
 )
 
 func TestACurrentServerStreamsTheListing(t *testing.T) {
@@ -52,6 +53,57 @@ func TestListingsArePagedAndNeverStale(t *testing.T) {
 		return !r.Query.Has("limit") || !strings.HasSuffix(r.Path, "/widgets")
 	})
 	b.Equal("pages, and the version asked for", []any{len(pages), pages[0].Query["resourceVersion"]}, []any{3, []string{}})
+}
+
+func TestAServerThatIgnoresSendInitialEvents(t *testing.T) {
+	t.Parallel()
+	for name, busy := range map[string]bool{"with a quiet kind": false, "with a busy kind": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := streamingBed(t)
+			b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				query := r.URL.Query()
+				query.Del("sendInitialEvents")
+				query.Del("resourceVersionMatch")
+				query.Del("allowWatchBookmarks") // with which the server would end the listing unasked
+				r.URL.RawQuery = query.Encode()
+				forward.ServeHTTP(w, r)
+			})
+			b.Widgets.Create("w", "{spec: {}}")
+			run := b.Start(everything(b))
+			b.Eventually("a listing", func() bool {
+				if busy {
+					b.Widgets.PatchStatus("w", fmt.Sprintf("{beat: '%d'}", time.Now().UnixNano()))
+				}
+				return run.Problem() == ""
+			})
+			b.AwaitLog("listing in pages from now on")
+			b.Widgets.Settle("w")
+			b.Widgets.Patch("w", "{spec: {size: 2G}}")
+			b.Widgets.Settle("w")
+			b.Calls.Are("create w", "update w 2G")
+		})
+	}
+}
+
+func TestTimersRunThroughAnOutage(t *testing.T) {
+	b := bed.New(t)
+	var ticks atomic.Int64
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnTimer("tick", timer.Every(time.Hour), func(context.Context, *bed.Request) (any, error) { return ticks.Add(1), nil })
+	})
+	b.Widgets.Create("w", "{spec: {}}")
+	b.Widgets.Await("w", "status.tick", "1")
+	restore := b.Proxy.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		faultproxy.Fail(w, http.StatusServiceUnavailable)
+	})
+	b.Proxy.CutWatches()
+	b.Eventually("three runs in the outage", func() bool {
+		b.Advance(time.Hour)
+		return ticks.Load() > 3
+	})
+	restore()
+	b.Eventually("the newest result", func() bool { return b.Widgets.Field("w", "status.tick") == fmt.Sprint(ticks.Load()) })
 }
 
 // It restarts the server, so it is not parallel.

@@ -3,6 +3,7 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -22,10 +23,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-const (
-	pageSize  = 200
-	maxWrites = 20
-)
+const maxWrites = 20
 
 // Kind releases the objects of one kind.
 type Kind struct {
@@ -47,12 +45,13 @@ func (k Kind) Get(ctx context.Context, key types.NamespacedName) (*object.Object
 
 // List returns the objects that have something to remove. An empty namespace means all.
 func (k Kind) List(ctx context.Context, namespace string) (marked []*object.Object, err error) {
-	options := metav1.ListOptions{Limit: pageSize}
-	for {
-		page, err := k.Resource.List(ctx, namespace, options)
-		if err != nil {
+	var pager kube.Pager
+	var reply bytes.Buffer
+	for options := (metav1.ListOptions{}); ; {
+		if err := pager.Fetch(ctx, k.Resource, namespace, options, &reply); err != nil {
 			return nil, err
 		}
+		page := reply.String()
 		for _, item := range gjson.Get(page, "items").Array() {
 			o, err := k.parser().Parse(item.Raw)
 			if err != nil {

@@ -121,7 +121,7 @@ const (
 	inherited origin = 1 << iota
 	// listed is set for an object of a listing until someone changes it, or it has had its visit.
 	listed
-	// rewound is set once the server has shown an older version than the cache's.
+	// rewound is set once the cache's version is known to be of a history that the server has lost.
 	rewound
 )
 
@@ -158,7 +158,7 @@ func (c *Cache[S]) entryOf(o *object.Object, fromListing bool) (e *Entry[S], isN
 	case current == nil:
 	case current.object.UID == o.UID && !current.hasEnded():
 		return current, false
-	case !fromListing && o.OlderThan(current.object.ResourceVersion):
+	case !fromListing && current.origin&rewound == 0 && o.OlderThan(current.object.ResourceVersion):
 		return nil, false
 	case !current.hasEnded():
 		c.end(current, plan.Deleted)

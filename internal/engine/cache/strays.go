@@ -47,10 +47,16 @@ func (c strays[S]) Replace(_ context.Context, listing watcher.Listing) {
 	defer c.feed.deliver()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if listing.Rewound {
+		c.dropRewound(listing, func(e *Entry[S]) bool { return e.place != watched })
+	}
 	for _, e := range c.absentFrom(listing) {
 		c.lose(e)
 	}
 	for _, o := range listing.Objects {
+		if e := c.live(o.Key()); e != nil && o.IsBehind(e.object) { // only a read can tell a restore from a late listing
+			c.lose(e)
+		}
 		c.hint(o)
 	}
 }
@@ -70,7 +76,7 @@ func (c strays[S]) hint(o *object.Object) {
 	}
 }
 
-// lose deals with an object that has been deleted, or has lost the label.
+// lose deals with an object that the second watch no longer vouches for.
 func (c strays[S]) lose(e *Entry[S]) {
 	switch {
 	case e.place == watched:

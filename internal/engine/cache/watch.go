@@ -86,17 +86,17 @@ func (c *Cache[S]) Replace(_ context.Context, listing watcher.Listing) {
 	wentBack := listing.Rewound || c.showsRewinding(listing)
 	for _, e := range c.absentFrom(listing) {
 		switch {
-		case e.place == watched:
+		case e.place != watched:
+		case wentBack && c.Kind.Selector != nil: // if it exists and is ours, the second watch brings it back
+			c.announce(e, watch.Deleted, e.object)
+		default:
 			c.leaveWatch(e, nil)
-		case wentBack:
-			c.end(e, plan.Dropped)
 		}
 	}
+	if wentBack {
+		c.dropRewound(listing, func(*Entry[S]) bool { return true })
+	}
 	for _, o := range listing.Objects {
-		// What was concluded from a history that is no more is void, as after a restart.
-		if e := c.live(o.Key()); wentBack && e != nil && e.object.UID == o.UID {
-			c.end(e, plan.Dropped)
-		}
 		c.takeListed(o, listing, listing.First || wentBack)
 	}
 	c.mu.Unlock()
@@ -124,6 +124,19 @@ func (c *Cache[S]) takeListed(o *object.Object, listing watcher.Listing, first b
 	c.replan(e, c.backlogPriority(e))
 }
 
+// dropRewound ends entries in a listing's namespaces. What was concluded from a history
+// that is no more is void, as after a restart.
+func (c *Cache[S]) dropRewound(listing watcher.Listing, chosen func(*Entry[S]) bool) {
+	for _, e := range c.entries {
+		if !listing.Covers(e.Key.Namespace) || !chosen(e) {
+			continue
+		}
+		if e.origin |= rewound; !e.hasEnded() {
+			c.end(e, plan.Dropped)
+		}
+	}
+}
+
 // showsRewinding reports whether a listing has what the server had already left behind.
 func (c *Cache[S]) showsRewinding(listing watcher.Listing) bool {
 	for _, e := range c.entries {
@@ -134,7 +147,7 @@ func (c *Cache[S]) showsRewinding(listing watcher.Listing) bool {
 	return slices.ContainsFunc(listing.Objects, func(o *object.Object) bool {
 		e := c.live(o.Key())
 		return e != nil && e.place == watched && !e.fetchedSince(listing.Began) &&
-			(o.OlderThan(e.object.ResourceVersion) || e.presence == plan.Missing && e.object.UID == o.UID)
+			(o.IsBehind(e.object) || e.presence == plan.Missing && e.object.UID == o.UID)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	"github.com/gopf-dev/gopf/internal/object"
 )
@@ -23,58 +24,72 @@ import (
 // connection sooner, but not one behind a proxy or over HTTP/1.
 const silenceLimit = 90 * time.Second
 
-const (
-	// listingSilence is how long a streamed listing may pause before the server is taken not to stream them.
-	listingSilence = 10 * time.Second
-	// quietResume is how long a resumed watch may say nothing before the server's version is checked.
-	quietResume = 3 * time.Second
-)
+// listingSilence is how long a streamed listing may pause before the server is taken not to stream them.
+const listingSilence = 10 * time.Second
+
+var errUnfinished = errors.New("the streamed listing was not finished") // the reflector then lists
 
 // events decodes a watch's body.
 type events struct {
+	*stream
 	body    io.ReadCloser
 	lines   *bufio.Reader
-	feed    *feed
 	options *Options
-	// doubt, if set, runs unless an event comes first.
-	doubt *time.Timer
-	// silence sets silent, and ends the stream.
+	// opened is when the watch was asked for, and lasts how long for.
+	opened time.Time
+	lasts  time.Duration
+	// silence sets silent, and ends the watch.
 	silence *time.Timer
-	silent  *atomic.Bool
+	silent  atomic.Bool
 	cancel  context.CancelFunc
-	// listing is set until a streamed listing ends, and listed counts its objects.
+	// listing is set until a streamed listing ends, and count counts its objects.
 	listing bool
-	listed  int
+	count   int
+	// newest, unless nil, is a version that no object of the listing can be past.
+	newest *string
 }
 
-func openEvents(ctx context.Context, s *stream, options metav1.ListOptions) (*events, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	silent := &atomic.Bool{}
-	silence := time.AfterFunc(silenceLimit, func() { silent.Store(true); cancel() })
-	body, err := s.resource.Watch(ctx, s.namespace, options)
-	if err != nil {
-		silence.Stop()
-		cancel()
+func openEvents(ctx context.Context, s *stream, options metav1.ListOptions) (_ *events, err error) {
+	e := &events{
+		stream: s, options: &s.feed.watcher.options, listing: s.streaming,
+		opened: time.Now(), lasts: time.Duration(ptr.Deref(options.TimeoutSeconds, 0)) * time.Second,
+	}
+	ctx, e.cancel = context.WithCancel(ctx)
+	e.silence = time.AfterFunc(silenceLimit, func() { e.silent.Store(true); e.cancel() })
+	defer e.silence.Stop()
+	if e.body, err = s.resource.Watch(ctx, s.namespace, options); err != nil {
+		e.cancel()
 		return nil, err
 	}
-	return &events{body: body, lines: bufio.NewReaderSize(body, 32<<10), feed: s.feed, options: &s.feed.watcher.options, silence: silence, silent: silent, cancel: cancel, listing: s.streaming}, nil
+	e.lines = bufio.NewReaderSize(e, 32<<10)
+	return e, nil
 }
 
-func (e *events) Decode() (watch.EventType, runtime.Object, error) {
+// Read times the silence between bytes, so that a large event may take its time on a slow link.
+func (e *events) Read(into []byte) (int, error) {
 	limit := silenceLimit
 	if e.listing {
 		limit = listingSilence
 	}
 	e.silence.Reset(limit)
+	n, err := e.body.Read(into)
+	// A watch that has merely been quiet, or has had its time, was not cut off.
+	if e.silence.Stop(); n > 0 || e.silent.Load() || errors.Is(err, io.EOF) && time.Since(e.opened) >= e.lasts {
+		e.hear()
+	}
+	return n, err
+}
+
+func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 	line, err := e.nextLine()
-	if e.silence.Stop(); e.silent.Load() && e.listing {
-		e.stopStreaming()
-	}
-	if e.doubt != nil {
-		e.doubt.Stop()
-	}
-	if err != nil {
+	switch {
+	case err == nil:
+	case !e.listing:
 		return "", nil, io.EOF // however the stream broke, resuming it is the answer
+	case e.silent.Load():
+		return "", nil, e.stopStreaming()
+	default:
+		return "", nil, errUnfinished
 	}
 	eventType, body := split(line)
 	switch eventType {
@@ -91,23 +106,33 @@ func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 	}
 	switch {
 	case !e.listing:
-	case eventType == watch.Added:
-		o = e.options.shrunk(o, e.listed)
-		e.listed++
-	case o.Annotation(metav1.InitialEventsAnnotationKey) != "":
-		e.listing = false
-	case eventType != watch.Bookmark: // changes come only after a listing's end
-		e.stopStreaming()
-		return "", nil, io.EOF
+	case eventType == watch.Bookmark:
+		e.listing = o.Annotation(metav1.InitialEventsAnnotationKey) == ""
+	case eventType != watch.Added || e.isPastTheListing(o): // changes come only after a listing's end
+		return "", nil, e.stopStreaming()
+	default:
+		o = e.options.shrunk(o, e.count)
+		e.count++
 	}
 	return eventType, &item{o}, nil
 }
 
+// isPastTheListing tells a long listing from a kind whose objects are made without a pause.
+func (e *events) isPastTheListing(o *object.Object) bool {
+	if e.newest == nil && time.Since(e.opened) > listingSilence {
+		if present, err := e.resource.Version(e.ctx, e.namespace); err == nil {
+			e.newest = &present
+		}
+	}
+	return e.newest != nil && object.Precedes(*e.newest, o.ResourceVersion)
+}
+
 // stopStreaming deals with a server that ignores sendInitialEvents, and so never ends the listing.
-func (e *events) stopStreaming() {
+func (e *events) stopStreaming() error {
 	if !e.feed.pagesOnly.Swap(true) {
 		e.options.Log.Info("The API server did not finish a streamed listing; listing in pages from now on")
 	}
+	return errUnfinished
 }
 
 // nextLine returns a line that is good until the next call.

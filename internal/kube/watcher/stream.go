@@ -22,12 +22,6 @@ import (
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
-const (
-	maxPageSize = 250
-	// slowPage is well within the minute after which the server cuts a reply off.
-	slowPage = 20 * time.Second
-)
-
 // stream is both ends of one reflector: its source and its store.
 type stream struct {
 	ctx context.Context
@@ -38,8 +32,10 @@ type stream struct {
 	namespace string
 	began     time.Time
 	listed    atomic.Bool
-	// watches counts those opened since the listing.
-	watches int
+	// heard is how long after began the server was last known to be the one that was listed.
+	heard atomic.Int64
+	// resuming is set once the next watch would not be the listing's first.
+	resuming bool
 	// streaming is set while the listing comes over the watch itself.
 	streaming bool
 }
@@ -82,7 +78,7 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 	page, spare := &bytes.Buffer{}, &bytes.Buffer{}
 	for next := (metav1.ListOptions{LabelSelector: options.Selector}); ; page, spare = spare, page {
 		var position metav1.ListMeta
-		err := s.fetchPage(ctx, next, page)
+		err := s.feed.pager.Fetch(ctx, s.resource, s.namespace, next, page)
 		if err == nil {
 			err = json.Unmarshal(object.Member(page.Bytes(), "metadata"), &position)
 		}
@@ -94,22 +90,6 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 		if next.Continue = position.Continue; next.Continue == "" {
 			list.ResourceVersion = position.ResourceVersion
 			return list, parsing.Wait()
-		}
-	}
-}
-
-// fetchPage asks for fewer objects at a time if a page is slow, or is cut off.
-func (s *stream) fetchPage(ctx context.Context, options metav1.ListOptions, page *bytes.Buffer) error {
-	for {
-		began := time.Now()
-		options.Limit = s.feed.pageSize
-		err := s.resource.ListInto(ctx, s.namespace, options, page)
-		if page.Len() == 0 || options.Limit == 1 || time.Since(began) < slowPage {
-			return err
-		}
-		arrived := int64(bytes.Count(page.Bytes(), []byte(`"resourceVersion":`)))
-		if s.feed.pageSize = max(min(arrived, options.Limit)/4, 1); err == nil {
-			return nil
 		}
 	}
 }
@@ -140,21 +120,15 @@ func (s *stream) WatchWithContext(ctx context.Context, options metav1.ListOption
 		}
 		return nil, &watchError{s.resource.Kind.Kind, err}
 	}
+	if s.resuming && !s.hasSameHistory(ctx, options.ResourceVersion) {
+		events.Close()
+		return nil, errOtherHistory
+	}
 	if listed {
 		s.feed.recover()
 	}
-	if s.watches++; listed && s.watches > 1 {
-		events.doubt = time.AfterFunc(quietResume, func() { s.checkHistory(ctx, options.ResourceVersion) })
-	}
+	s.resuming = listed
 	return watch.NewStreamWatcherWithLogger(s.feed.watcher.options.Log.V(2), events, apierrors.NewClientErrorReporter(500, "GET", "ClientWatchDecoding")), nil
-}
-
-// checkHistory starts over if the server is behind the version that a watch has
-// resumed from. It accepts such a watch, and then says nothing.
-func (s *stream) checkHistory(ctx context.Context, resumed string) {
-	if present, err := s.resource.Version(ctx, s.namespace); err == nil && object.Precedes(present, resumed) {
-		s.end()
-	}
 }
 
 func (s *stream) Replace(items []any, version string) error {
@@ -166,12 +140,11 @@ func (s *stream) Replace(items []any, version string) error {
 			listing.Objects = append(listing.Objects, o)
 		}
 	}
+	s.listed.Store(true) // first, so that a Relist from now on is not taken to be answered by this listing
 	options.Sink.Replace(s.ctx, listing)
 	s.feed.delivered.Store(&s.namespace)
-	s.listed.Store(true)
-	if s.watches = 0; s.streaming {
-		s.watches = 1
-	}
+	s.resuming = s.streaming
+	s.hear()
 	s.feed.listed()
 	if s.streaming {
 		s.feed.recover()

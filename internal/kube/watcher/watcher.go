@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -86,7 +87,7 @@ func New(options Options) *Watcher {
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		f := &feed{watcher: w, scopeName: namespace, pageSize: maxPageSize}
+		f := &feed{watcher: w, scopeName: namespace, precautions: rate.NewLimiter(rate.Every(precautionInterval), precautionBurst)}
 		f.problem.Store(new(fmt.Errorf("%s has not been listed yet", options.Parser.Kind.Kind)))
 		w.feeds = append(w.feeds, f)
 	}
@@ -136,9 +137,12 @@ func (w *Watcher) Tried() bool {
 // IsUnserved reports whether the server has said that it has no such kind.
 func (w *Watcher) IsUnserved() bool { return w.unserved.Load() }
 
-// IsCutOff reports whether a watch that was working has failed, and is not back yet.
+// IsCutOff reports whether a watch that was working has failed or is starting over.
 func (w *Watcher) IsCutOff() bool {
-	return slices.ContainsFunc(w.feeds, func(f *feed) bool { return f.synced.Load() && f.reported.Load() })
+	return slices.ContainsFunc(w.feeds, func(f *feed) bool {
+		s := f.stream.Load()
+		return f.synced.Load() && (f.reported.Load() || s != nil && (!s.listed.Load() || s.ctx.Err() != nil))
+	})
 }
 
 // Relist starts the watches over, with a new listing.
@@ -206,8 +210,9 @@ type feed struct {
 
 	// reached is the last resource version that an earlier stream came to.
 	reached string
-	// pageSize is lowered for large objects on a slow link.
-	pageSize int64
+	pager   kube.Pager
+	// precautions rations the listings that only rule a restore out.
+	precautions *rate.Limiter
 }
 
 // Short, so that work starts soon after a CRD or permission appears.
@@ -219,7 +224,10 @@ func (f *feed) run(ctx context.Context) {
 	delay := reconnectBackoff()
 	for ctx.Err() == nil {
 		began := time.Now()
-		if err := f.listAndWatch(ctx); err != nil {
+		switch err := f.listAndWatch(ctx); {
+		case errors.Is(err, errOtherHistory): // at once, since the events until the listing are merged
+			continue
+		case err != nil:
 			f.fail(ctx, err)
 		}
 		if time.Since(began) > 30*time.Second {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,7 +91,7 @@ func (c *Connection) RoundTrip(r *http.Request) (*http.Response, error) {
 	case r.URL.Query().Has("watch"):
 		return c.watch(r, key.Kind), nil
 	case key.Name == "":
-		return reply(http.StatusOK, jsondoc.Doc{"metadata": jsondoc.Doc{"resourceVersion": strconv.Itoa(len(c.history))}, "items": c.list(key.Kind)}), nil
+		return reply(http.StatusOK, c.page(key.Kind, r.URL.Query())), nil
 	case c.objects[key] == nil:
 		return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, &metav1.StatusDetails{Name: key.Name}), nil
 	case r.Method == http.MethodGet:
@@ -98,6 +99,17 @@ func (c *Connection) RoundTrip(r *http.Request) (*http.Response, error) {
 	default:
 		return c.write(Write{Key: key, Status: parts[3] == "status", DryRun: r.URL.Query().Has("dryRun"), Before: c.objects[key]}, jsondoc.Parse(string(body)))
 	}
+}
+
+// page continues from a position, so its objects must not change during a listing.
+func (s *Server) page(kind string, query url.Values) jsondoc.Doc {
+	from, _ := strconv.Atoi(query.Get("continue"))
+	limit, _ := strconv.Atoi(query.Get("limit"))
+	items, metadata := s.list(kind)[from:], jsondoc.Doc{"resourceVersion": strconv.Itoa(len(s.history))}
+	if 0 < limit && limit < len(items) {
+		items, metadata["continue"] = items[:limit], strconv.Itoa(from+limit)
+	}
+	return jsondoc.Doc{"metadata": metadata, "items": items}
 }
 
 func plural(kind string) string { return strings.ToLower(kind) + "s" }

@@ -37,6 +37,8 @@ type Server struct {
 	objects map[Key]jsondoc.Doc
 	// history has the event of resource version i+1 at i.
 	history []event
+	// created numbers the UIDs, which no restore takes back.
+	created int
 	// cuts rises to end the open watches.
 	cuts int
 }
@@ -71,8 +73,9 @@ func (s *Server) Get(key Key) *unstructured.Unstructured {
 func (s *Server) Create(key Key, body jsondoc.Doc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.created++
 	s.store(key, watch.Added, jsondoc.Merge(body, jsondoc.Doc{"apiVersion": APIVersion, "kind": key.Kind, "metadata": jsondoc.Doc{
-		"namespace": Namespace, "name": key.Name, "uid": "uid-" + strconv.Itoa(len(s.history)), "generation": int64(1),
+		"namespace": Namespace, "name": key.Name, "uid": "uid-" + strconv.Itoa(s.created), "generation": int64(1),
 	}}))
 }
 
@@ -106,6 +109,20 @@ func (s *Server) CutWatches() {
 	defer s.mu.Unlock()
 	s.cuts++
 	s.changed.Broadcast()
+}
+
+// Backup returns a function that takes the server back to its present state, as a restore of etcd does.
+func (s *Server) Backup() (restore func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects, history := maps.Clone(s.objects), slices.Clone(s.history)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.objects, s.history = maps.Clone(objects), slices.Clone(history)
+		s.cuts++
+		s.changed.Broadcast()
+	}
 }
 
 // update returns what the server replies.
