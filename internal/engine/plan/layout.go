@@ -39,6 +39,11 @@ func (s *step) layoutFound(r Reply) {
 	s.extras.fallback = fallback{r.Layout, refusals, s.Now.Add(Delay(time.Second, 10*time.Minute, refusals)), r.Result == Denied}
 }
 
+// isProbeDenied reports whether admission refuses a status that has nothing of any handler's in it.
+func (s *step) isProbeDenied() bool {
+	return s.Layout == nil && s.extras != nil && s.extras.fallback.mayPass
+}
+
 func (s *step) forgetLayout() {
 	s.Layout = nil
 	s.emit(ForgetLayout{})
@@ -46,7 +51,7 @@ func (s *step) forgetLayout() {
 
 // nextProbe is when to look whether status can hold more after all, or zero.
 func (s *step) nextProbe() time.Time {
-	if s.extras == nil || !s.extras.fallback.mayPass || !s.extras.fallback.until.After(s.Now) || s.Layout != nil {
+	if !s.isProbeDenied() || !s.extras.fallback.until.After(s.Now) {
 		return time.Time{}
 	}
 	return s.extras.fallback.until

@@ -201,7 +201,7 @@ func (s *step) answered(p purpose, request *draft.Request, r Reply) {
 		if err := d.Shrink(request, r.Err); err != nil {
 			s.fail(p, err)
 		}
-	case request.Status != nil && len(d.Authors()) > 0:
+	case request.Status != nil && len(d.Authors()) > 0 && (r.Result != Denied || !s.isProbeDenied()):
 		w.refused = diagnosis(d, request, r.Err)
 	default: // what is refused is our own part, so the schema may not be what it was
 		s.forgetLayout()

@@ -3,6 +3,7 @@ package write
 import (
 	"context"
 
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/engine/draft"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/kube"
@@ -35,15 +36,32 @@ func (w *Writer) Diagnose(ctx context.Context, resource *kube.Resource, d plan.D
 		}
 	}
 	for _, t := range trials {
-		reply := w.dryRun(ctx, resource, d.All.Base, patchOf(t.without))
-		if reply.Result == plan.Accepted {
-			if reply = w.dryRun(ctx, resource, d.All.Base, patchOf(t.with)); isRefusal(reply) {
-				return plan.Reply{Author: t.author, Err: reply.Err}
-			}
-		}
-		if reply.Result != plan.Accepted && !isRefusal(reply) {
+		switch reply := w.compare(ctx, resource, t.without, t.with); {
+		case isRefusal(reply):
+			return plan.Reply{Author: t.author, Err: reply.Err}
+		case reply.Result != plan.Accepted:
 			return reply
 		}
 	}
 	return plan.Reply{}
+}
+
+// diagnoseEdit lets a refusal stand only if the edit is at fault. Otherwise it is to be sent again.
+func (w *Writer) diagnoseEdit(ctx context.Context, resource *kube.Resource, edit *draft.Request, refusal error) plan.Reply {
+	if reply := w.compare(ctx, resource, &draft.Request{Base: edit.Base, Patch: jsondoc.Doc{}}, edit); reply.Result != plan.Accepted {
+		return reply
+	}
+	return plan.Reply{Result: plan.Unanswered, Err: refusal}
+}
+
+// compare returns a refusal if the server takes the first write and then refuses the
+// second, and Accepted if it answers both in any other way.
+func (w *Writer) compare(ctx context.Context, resource *kube.Resource, without, with *draft.Request) plan.Reply {
+	switch reply := w.dryRun(ctx, resource, without.Base, patchOf(without)); {
+	case isRefusal(reply):
+		return plan.Reply{}
+	case reply.Result != plan.Accepted:
+		return reply
+	}
+	return w.dryRun(ctx, resource, with.Base, patchOf(with))
 }

@@ -46,7 +46,11 @@ func (w *Writer) Write(ctx context.Context, resource *kube.Resource, r *draft.Re
 	reply, err := resource.Patch(ctx, patchOf(r), w.parser(resource))
 	w.count(r.Subresource, err)
 	if err != nil {
-		return w.failure(ctx, resource, r.Base, err)
+		failure := w.failure(ctx, resource, r.Base, err)
+		if failure.Result == plan.Denied && r.Edit != nil {
+			return w.diagnoseEdit(ctx, resource, r, err)
+		}
+		return failure
 	}
 	// Removing the last finalizer deletes the object, and returns the old version.
 	if _, finalizing := jsondoc.Child(r.Patch, "metadata")["finalizers"]; finalizing && r.Base.Deleting &&
@@ -107,7 +111,7 @@ func (w *Writer) Read(ctx context.Context, resource *kube.Resource, base *object
 		return plan.Reply{Result: plan.NotFound}
 	case err != nil:
 		return plan.Reply{Result: plan.Unanswered, Err: err}
-	case current.OlderThan(base.ResourceVersion):
+	case current.IsBehind(base):
 		return plan.Reply{Result: plan.Unanswered, Err: ErrRewound}
 	}
 	return plan.Reply{Object: current}
