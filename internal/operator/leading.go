@@ -30,8 +30,8 @@ func EngineFrom(ctx context.Context) *engine.Engine {
 
 // Graceful returns the context that outlasts a leader function's by the grace period.
 func Graceful(ctx context.Context) context.Context {
-	if graceful, ok := ctx.Value(gracefulKey{}).(context.Context); ok {
-		return graceful
+	if graceful, ok := ctx.Value(gracefulKey{}).(func() context.Context); ok {
+		return graceful()
 	}
 	return ctx
 }
@@ -52,11 +52,20 @@ func (r *runner) work(ctx context.Context) error {
 		endGrace()
 	})
 
+	// In a process that was frozen, the lease's timer fires no sooner than anything else.
+	checked := func() context.Context {
+		if r.election != nil && !r.election.IsHeld() {
+			stop()
+			endGrace()
+		}
+		return graceful
+	}
+
 	var running sync.WaitGroup
 	problems := make([]error, len(hooks))
 	for i, hook := range hooks {
 		running.Go(func() {
-			if problems[i] = r.persist(context.WithValue(ctx, gracefulKey{}, graceful), hook); problems[i] != nil {
+			if problems[i] = r.persist(context.WithValue(ctx, gracefulKey{}, checked), hook); problems[i] != nil {
 				stop()
 			}
 		})

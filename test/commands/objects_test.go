@@ -174,6 +174,38 @@ func TestReleaseRemovesOnlyWhatIsOurs(t *testing.T) {
 	b.Contains(program.ok(t, "release"), "nothing to release")
 }
 
+func TestReleasingAFailingOperatorLetsAnotherBeReady(t *testing.T) {
+	b := bed.New(t)
+	const gone = "gone.example.com"
+	failing := func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("backup", func(context.Context, *bed.Request) (any, error) {
+			return nil, handler.Permanent(errors.New("no bucket"))
+		})
+	}
+	failOn := func(name string) {
+		op := runtime.New(gone)
+		failing(op)
+		run := b.Launch(op)
+		b.Widgets.AwaitReady(name, "False Failed")
+		run.Stop()
+	}
+	// Each operator comes first on one object, and writes its Ready.
+	b.Widgets.Create("theirs", `{}`)
+	failOn("theirs")
+	b.Start(func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", nothing) })
+	b.Widgets.Create("ours", `{}`)
+	b.Widgets.AwaitReady("ours", "True")
+	failOn("ours")
+	names := []string{"theirs", "ours"}
+	for _, name := range names {
+		b.Widgets.AwaitReady(name, "False Failed backup: no bucket (operator "+gone+"; if it is gone, run its release command)")
+	}
+	inProcess(t, gone, failing, runtime.WithNamespaces(b.Namespace)).ok(t, "release", "--yes")
+	for _, name := range names {
+		b.Widgets.AwaitReady(name, "True Succeeded")
+	}
+}
+
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }

@@ -54,6 +54,9 @@ func replicaOperator(name, replica string) *runtime.Operator {
 		}
 		return replica, nil
 	})
+	if replica == "ringing" {
+		ringOnThaw(op)
+	}
 	return op
 }
 

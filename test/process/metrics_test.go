@@ -85,6 +85,35 @@ func TestMetrics(t *testing.T) {
 	awaitReply(b, "metrics", "/metrics", gauges(3, 0)...)
 }
 
+func TestAPauseShowsInAnEventAndAMetric(t *testing.T) {
+	b := bed.New(t)
+	name := b.Namespace + ".example.com"
+	op := runtime.New(name, runtime.WithMetricsAddress(anyPort))
+	bed.Widgets(op).OnCreate("make", b.Calls.Note("make"), handler.Labels("!ignored"))
+	b.Launch(op)
+	pause := func(value string) string { return "annotations: {" + name + "/gopf-paused: " + value + "}" }
+	awaitPaused := func(count int) {
+		awaitReply(b, "metrics", "/metrics", fmt.Sprintf("\ngopf_objects_paused{kind=\"Widget.example.com\",operator=%q} %d\n", name, count))
+	}
+	b.Widgets.Create("handled", "spec: {}")
+	b.Widgets.AwaitReady("handled", "True")
+	b.Widgets.Patch("handled", "metadata: {"+pause("'true'")+"}")
+	b.Widgets.Create("new", "metadata: {"+pause("'true'")+"}")
+	b.Widgets.Create("ignored", "metadata: {labels: {ignored: 'yes'}, "+pause("'true'")+"}")
+	for _, object := range []string{"handled", "new"} {
+		b.Contains(b.AwaitEvent(object, "Warning Paused"), name+"/gopf-paused")
+	}
+	b.Widgets.Patch("handled", "spec: {size: 2G}")
+	b.Widgets.Settle("handled")
+	b.Widgets.Settle("ignored")
+	awaitPaused(2)
+	b.Equal("lines about a pause", strings.Count(b.Log.String(), "The object is paused"), 2)
+	b.Widgets.Patch("handled", "metadata: {"+pause("null")+"}")
+	awaitPaused(1)
+	b.Widgets.Delete("new")
+	awaitPaused(0)
+}
+
 // metricsInAlerts lists the metrics that the example rules name.
 func metricsInAlerts(b *bed.Bed) (metrics []string) {
 	data, err := os.ReadFile("../../docs/alerts.yaml")
