@@ -37,12 +37,7 @@ func TestTimersRunThroughAnOutageAndStaySpread(t *testing.T) {
 				var down atomic.Bool
 				var mu sync.Mutex
 				ticks := map[string][]time.Time{}
-				run(t, modelserver.Connection{Server: server, Judge: func(modelserver.Write) modelserver.Fault {
-					if down.Load() {
-						return modelserver.Unavailable
-					}
-					return modelserver.NoFault
-				}}, func(op handler.Registry) {
+				run(t, modelserver.Connection{Server: server, Down: down.Load}, func(op handler.Registry) {
 					handler.For[widget](op, modelserver.APIVersion, "Widget").OnTimer("tick", timer.Every(period), func(_ context.Context, r *request) (any, error) {
 						if edits {
 							r.Edit(func(w *widget) { w.Spec.Size++ })
@@ -58,6 +53,7 @@ func TestTimersRunThroughAnOutageAndStaySpread(t *testing.T) {
 					time.Sleep(period / objects)
 				}
 				down.Store(true)
+				server.CutWatches()
 				time.Sleep(outage)
 				down.Store(false)
 				time.Sleep(3*period + time.Millisecond)

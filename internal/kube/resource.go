@@ -116,8 +116,9 @@ func (r *Resource) listInto(ctx context.Context, namespace string, options metav
 // Each passes every object of a namespace, or of all, to a function. It is a consistent read, in pages.
 func (r *Resource) Each(ctx context.Context, namespace string, parser object.Parser, each func(*object.Object)) error {
 	var page bytes.Buffer
-	for options := (metav1.ListOptions{Limit: 250}); ; {
-		if err := r.ListInto(ctx, namespace, options, &page); err != nil {
+	var pager Pager
+	for options := (metav1.ListOptions{}); ; {
+		if err := pager.Fetch(ctx, r, namespace, options, &page); err != nil {
 			return err
 		}
 		if err := parser.ParseItems(page.Bytes(), each); err != nil {

@@ -3,15 +3,12 @@
 package release
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/finalizer"
@@ -45,26 +42,12 @@ func (k Kind) Get(ctx context.Context, key types.NamespacedName) (*object.Object
 
 // List returns the objects that have something to remove. An empty namespace means all.
 func (k Kind) List(ctx context.Context, namespace string) (marked []*object.Object, err error) {
-	var pager kube.Pager
-	var reply bytes.Buffer
-	for options := (metav1.ListOptions{}); ; {
-		if err := pager.Fetch(ctx, k.Resource, namespace, options, &reply); err != nil {
-			return nil, err
+	err = k.Resource.Each(ctx, namespace, k.parser(), func(o *object.Object) {
+		if k.Describe(o) != "" {
+			marked = append(marked, o)
 		}
-		page := reply.String()
-		for _, item := range gjson.Get(page, "items").Array() {
-			o, err := k.parser().Parse(item.Raw)
-			if err != nil {
-				return nil, err
-			}
-			if k.Describe(o) != "" {
-				marked = append(marked, o)
-			}
-		}
-		if options.Continue = gjson.Get(page, "metadata.continue").Str; options.Continue == "" {
-			return marked, nil
-		}
-	}
+	})
+	return marked, err
 }
 
 // Describe names what Release would remove, or returns "" if there is nothing.

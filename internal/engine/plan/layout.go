@@ -45,6 +45,9 @@ func (s *step) isProbeDenied() bool {
 }
 
 func (s *step) forgetLayout() {
+	if s.isProbeDenied() { // the next attempt finds out first whether that has passed
+		s.extras.fallback.until = time.Time{}
+	}
 	s.Layout = nil
 	s.emit(ForgetLayout{})
 }

@@ -47,6 +47,8 @@ type Connection struct {
 	*Server
 	// Alive ends when the process dies. Nothing gets through from then on.
 	Alive context.Context
+	// Down, if set, says whether to answer every request with 503.
+	Down func() bool
 	// Judge, if set, is asked about each write whose resource version is the present
 	// one, and Stored is told of each that has been carried out. They must not call the Server.
 	Judge  func(Write) Fault
@@ -80,6 +82,8 @@ func (c *Connection) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
+	case c.Down != nil && c.Down():
+		return refusal(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, nil), nil
 	case strings.Contains(path, "/events"):
 		return reply(http.StatusCreated, jsondoc.Doc{"apiVersion": "v1", "kind": "Event"}), nil
 	case ours && path == "":
