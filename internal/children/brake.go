@@ -95,6 +95,9 @@ func (c *Call) causeOf(w *wanted, m *member) string {
 	if what == "" {
 		what = "the set of fields"
 	}
+	if c.parent.Kind.Adapted {
+		return what + " differs on every call: derive it from the parent, or keep the child's value"
+	}
 	return fmt.Sprintf("%s differs on every call: derive it from the parent, or make it once with Ensure", what)
 }
 

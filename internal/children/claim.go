@@ -21,30 +21,35 @@ func (c *Call) isTied(m *member) bool {
 	return m.parent == c.parent.Object.UID && m.controller != "" && m.Label(c.families.marks.parent) == string(m.parent)
 }
 
+// takenError says that a child's name is that of someone else's object.
+type takenError struct{ error }
+
+func errTaken(format string, args ...any) error { return takenError{fmt.Errorf(format, args...)} }
+
 // checkClaim says why the parent may not have an existing object as its child.
 func (c *Call) checkClaim(ctx context.Context, w *wanted, m *member) error {
 	// The digest is salted with the parent's UID, so it vouches for a lost label.
 	ours := m.parent == c.parent.Object.UID || m.parent == "" && c.isCurrent(w, m)
 	switch {
 	case m.rival != "":
-		return fmt.Errorf("%s already exists and belongs to %s by way of the operator %s: give the child another name or, if that operator is gone, remove the label %s",
+		return errTaken("%s already exists and belongs to %s by way of the operator %s: give the child another name or, if that operator is gone, remove the label %s",
 			w.ref, m.controller, m.rival, marksOf(m.rival).parent)
 	case ours && m.controller != "":
 		return nil
 	case c.isPredecessors(m):
 		if !w.rules.AdoptByName {
-			return fmt.Errorf("%s already exists and belongs to an earlier %s (UID %s): delete it, or take it back with %s",
+			return errTaken("%s already exists and belongs to an earlier %s (UID %s): delete it, or take it back with %s",
 				w.ref, m.controller, m.parent, ownsCall(w.resource.Kind, ", handler.Adopt()"))
 		}
 	case m.controller != "":
-		return fmt.Errorf("%s already exists and belongs to %s (UID %s): give the child another name, or delete that object", w.ref, m.controller, m.parent)
+		return errTaken("%s already exists and belongs to %s (UID %s): give the child another name, or delete that object", w.ref, m.controller, m.parent)
 	case !ours && !w.rules.AdoptByName:
 		selector, err := c.adoptionSelector(w.rules)
 		if err != nil {
 			return err
 		}
 		if selector == nil || w.distant || !selector.Matches(labels.Set(m.Labels())) {
-			return fmt.Errorf("%s already exists and does not belong to this %s: give the child another name, delete that object, or take it over with %s",
+			return errTaken("%s already exists and does not belong to this %s: give the child another name, delete that object, or take it over with %s",
 				w.ref, c.parent.Kind.GVK.Kind, ownsCall(w.resource.Kind, ", handler.Adopt()"))
 		}
 	}
@@ -181,7 +186,7 @@ func (c *Call) release(ctx context.Context, resource *kube.Resource, m *member) 
 	marks := c.families.marks
 	_, err := c.patchMetadata(ctx, resource, m, jsondoc.Doc{
 		"labels":          jsondoc.Doc{marks.parent: nil},
-		"annotations":     jsondoc.Doc{marks.distant: nil, marks.declaredBy: nil, marks.applied: nil, marks.self: nil, marks.cascade: nil},
+		"annotations":     jsondoc.Doc{marks.distant: nil, marks.declaredBy: nil, marks.applied: nil, marks.self: nil, marks.cascade: nil, marks.plain: nil},
 		"ownerReferences": c.otherOwners(m),
 	})
 	return err

@@ -15,7 +15,7 @@ import (
 // dropCopiedMarks removes what the operator put on the object that m began as a copy of.
 func (c *Call) dropCopiedMarks(m *unstructured.Unstructured) {
 	marks, operator := c.families.marks, c.families.options.Operator
-	keys := []string{marks.distant, marks.declaredBy, marks.applied, marks.self, marks.cascade, operator.Ledger()}
+	keys := []string{marks.distant, marks.declaredBy, marks.applied, marks.self, marks.cascade, marks.plain, operator.Ledger()}
 	if m.GetAnnotations()[operator.Retry()] == c.parent.Object.Annotation(operator.Retry()) {
 		keys = append(keys, operator.Retry())
 	}

@@ -27,6 +27,9 @@ func (c *Call) isMet(ctx context.Context, w *wanted, m *member) (bool, error) {
 	if !c.isCurrent(w, m) || !c.isTied(m) || c.namesOtherVersion(m) || c.declarer(m) != w.manifest.GetAnnotations()[c.families.marks.declaredBy] {
 		return false, nil
 	}
+	if c.isPlain(m) {
+		return c.isPlainMet(ctx, w, m)
+	}
 	standing := w.standing(w.manifest.Object)
 	intact := len(w.lost(standing, m)) == 0
 	if len(w.zeros) == 0 {

@@ -32,6 +32,8 @@ type follower struct {
 	streaks map[ref]*streak
 	// imposed holds, for a child whose lists the server itself reorders, the digest that it did so to.
 	imposed map[ref]string
+	// confirmed holds, for a plain child, a digest of the content that the server found to be as declared.
+	confirmed map[ref]uint64
 
 	calls    int
 	lastCall time.Time

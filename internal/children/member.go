@@ -30,12 +30,14 @@ type marks struct {
 	self string
 	// cascade is an annotation on a distant child whose parent is being deleted.
 	cascade string
+	// plain is an annotation on a child that server-side apply has refused.
+	plain string
 }
 
 func marksOf(operator names.Operator) marks {
 	return marks{
 		operator.Key("parent"), operator.Key("parent-name"), operator.Key("declared-by"), operator.Key("applied"),
-		operator.Key("child-name"), operator.Key("cascade"),
+		operator.Key("child-name"), operator.Key("cascade"), operator.Key("plain"),
 	}
 }
 

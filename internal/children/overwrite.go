@@ -84,7 +84,7 @@ func (w *wanted) copiedBelowMetadata() []fieldpath.Path {
 func (c *Call) takeOver(ctx context.Context, w *wanted, m *member, pick func(*managed.Object) ([]managed.Field, error)) (_ *member, taken []fieldpath.Path, err error) {
 	text, err := w.resource.Get(ctx, w.key)
 	if apierrors.IsNotFound(err) || err == nil && gjson.Get(text, "metadata.resourceVersion").Str != m.ResourceVersion {
-		return nil, nil, apierrors.NewConflict(schema.GroupResource{Group: w.kind.Group, Resource: w.resource.Plural}, w.key.Name, errors.New("it keeps changing"))
+		return nil, nil, w.conflict(errors.New("it keeps changing"))
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("read %s: %w", w.ref, err)
 	}

@@ -96,6 +96,9 @@ func (c *Call) relatedStore(kind schema.GroupVersionKind, namespace *string) (*s
 	}
 	// Saying that nothing is there could have children pruned.
 	if !s.scope.Contains(*namespace) {
+		if c.parent.Kind.Adapted {
+			return nil, nil, fmt.Errorf("the operator does not serve namespace %q: to read %s there, add it with --namespace", *namespace, kind.Kind)
+		}
 		return nil, nil, fmt.Errorf("the operator does not serve namespace %q: to read %s there, add handler.Watches(%q, %[2]q, handler.FromAnyNamespace())",
 			*namespace, kind.Kind, kind.GroupVersion())
 	}

@@ -58,8 +58,8 @@ func (c *Call) apply(ctx context.Context, w *wanted, over *member) (stored *memb
 	content, err := c.content(ctx, w, over)
 	switch {
 	case err != nil:
-	case over == nil:
-		stored, err = c.send(ctx, w, content, nil)
+	case over == nil || c.isPlain(over):
+		stored, err = c.send(ctx, w, content, over)
 	default:
 		stored, err = c.overwrite(ctx, w, content, over)
 	}
@@ -70,8 +70,15 @@ func (c *Call) apply(ctx context.Context, w *wanted, over *member) (stored *memb
 	return stored, nil
 }
 
-func (c *Call) send(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (*member, error) {
-	return c.patch(ctx, w.resource, w.key, applyPatch(content, over), client.ForceOwnership)
+func (c *Call) send(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (stored *member, err error) {
+	err = c.withPatch(ctx, w, content, over, func(patch client.Patch, opts ...client.PatchOption) (err error) {
+		stored, err = c.patch(ctx, w.resource, w.key, patch, opts...)
+		return err
+	})
+	if over == nil && c.needsPlainWrite(err) {
+		return c.create(ctx, w, c.markedPlain(content))
+	}
+	return stored, err
 }
 
 func applyPatch(content jsondoc.Doc, over *member) client.Patch {
@@ -104,7 +111,7 @@ func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.Nam
 	// One manager for all handlers: the last apply says what the child is, so a field
 	// that the create handler set and the update handler leaves out is dropped.
 	if err := f.options.Client.Patch(ctx, reply, patch, append(opts, client.FieldOwner(f.options.Operator))...); err != nil {
-		return nil, explain(err, "write", "create and patch", resource, key)
+		return nil, c.explain(err, "write", "create and patch", resource, key)
 	}
 	return f.parse(resource.Kind, jsondoc.Text(reply.Object))
 }
@@ -119,7 +126,7 @@ func (c *Call) remove(ctx context.Context, resource *kube.Resource, m *member, p
 	err = c.families.options.Client.Delete(ctx, stub(resource, m.Key()),
 		client.Preconditions{UID: &m.UID, ResourceVersion: &m.ResourceVersion}, client.PropagationPolicy(policy))
 	if client.IgnoreNotFound(err) != nil {
-		return nil, explain(err, "delete", "delete", resource, m.Key())
+		return nil, c.explain(err, "delete", "delete", resource, m.Key())
 	}
 	switch left, err = c.families.get(ctx, resource, m.Key()); {
 	case err != nil:
@@ -145,7 +152,11 @@ func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
 	if err != nil {
 		return err
 	}
-	err = c.families.options.Client.Create(ctx, &unstructured.Unstructured{Object: content}, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	validation := metav1.FieldValidationStrict
+	if c.parent.Handler.PlainChildren {
+		validation = metav1.FieldValidationIgnore
+	}
+	err = c.families.options.Client.Create(ctx, &unstructured.Unstructured{Object: content}, client.DryRunAll, client.FieldValidation(validation))
 	switch {
 	// These refusals may be due to the old object: it has the name, the quota or the port.
 	case err == nil, apierrors.IsAlreadyExists(err), strings.Contains(err.Error(), "exceeded quota"), strings.Contains(err.Error(), "already allocated"):
@@ -153,7 +164,7 @@ func (c *Call) checkCreatable(ctx context.Context, w *wanted) error {
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since its replacement is not valid: %w", w.ref, err))
 	}
-	err = explain(err, "create", "create", w.resource, w.key)
+	err = c.explain(err, "create", "create", w.resource, w.key)
 	return c.families.hideSecrets(w, fmt.Errorf("%s is kept, since a dry run of its replacement failed: %w", w.ref, err))
 }
 
@@ -165,11 +176,14 @@ func stub(resource *kube.Resource, key types.NamespacedName) *unstructured.Unstr
 	return u
 }
 
-func explain(err error, action, verbs string, resource *kube.Resource, key types.NamespacedName) error {
+func (c *Call) explain(err error, action, verbs string, resource *kube.Resource, key types.NamespacedName) error {
 	what := ref{resource.Kind.GroupKind(), key}
 	if kube.LacksPermission(err) {
-		return fmt.Errorf("no permission to %s %s: grant the operator %s on %s, as %s does in generated RBAC: %w",
-			action, what, verbs, resource.Plural, ownsCall(resource.Kind, ""), err)
+		how := ", as " + ownsCall(resource.Kind, "") + " does in generated RBAC"
+		if c.parent.Kind.Adapted {
+			how = ""
+		}
+		return fmt.Errorf("no permission to %s %s: grant the operator %s on %s%s: %w", action, what, verbs, resource.Plural, how, err)
 	}
 	return fmt.Errorf("%s %s: %w", action, what, err)
 }

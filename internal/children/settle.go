@@ -95,19 +95,31 @@ func (c *Call) Settle(ctx context.Context) error {
 		return unreadable
 	}
 	var outcome tally
+	var unowned []declaration
+	plain := c.parent.Handler.PlainChildren
+	if plain {
+		declared, unowned = c.splitByOwned(declared)
+	}
 	all, err := c.wantAll(ctx, declared, &outcome)
 	if err != nil {
 		return err
 	}
+	prunable := declared != nil && len(all) == len(declared)
+	if prunable && plain { // a new child may need an old one's port or quota
+		c.prune(ctx, all, &outcome)
+	}
 	for _, w := range all {
 		outcome.add(c.converge(ctx, w))
+	}
+	for _, m := range unowned {
+		outcome.add(c.createUnowned(ctx, m.Manifest))
 	}
 	for _, rules := range c.parent.Handler.Children {
 		if rules.Rolling && len(outcome.failures) == 0 {
 			outcome.add(c.roll(ctx, rules, slices.DeleteFunc(slices.Clone(all), func(w *wanted) bool { return w.rules != rules })))
 		}
 	}
-	if declared != nil && len(all) == len(declared) && len(outcome.failures) == 0 {
+	if prunable && !plain && len(outcome.failures) == 0 {
 		c.prune(ctx, all, &outcome)
 	}
 	for _, rules := range c.parent.Handler.Children {
@@ -149,7 +161,7 @@ func (c *Call) wantAll(ctx context.Context, declared []declaration, outcome *tal
 		case seen[w.ref]:
 			return nil, fmt.Errorf("%s is declared twice: declare it once", w.ref)
 		case !c.families.children[w.rules].scope.Contains(w.key.Namespace):
-			return nil, errOutOfScope(w.resource.Kind, w.key)
+			return nil, c.errOutOfScope(w.resource.Kind, w.key)
 		case selectors[w.rules] != nil && !selectors[w.rules].Matches(labels.Set(m.GetLabels())):
 			return nil, fmt.Errorf("%s does not match the selector %q, so it would be released at once: give it those labels", w.ref, selectors[w.rules])
 		}

@@ -2,6 +2,7 @@ package children
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -27,7 +28,12 @@ func (c *Call) converge(ctx context.Context, w *wanted) error {
 			return err
 		}
 	}
-	return c.onLive(ctx, w, func(live *member) error { return c.convergeFrom(ctx, w, live) })
+	err := c.onLive(ctx, w, func(live *member) error { return c.convergeFrom(ctx, w, live) })
+	if _, taken := errors.AsType[takenError](err); taken && c.parent.Handler.PlainChildren {
+		c.passOver(w)
+		return nil
+	}
+	return err
 }
 
 func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err error) {
@@ -117,6 +123,11 @@ func (c *Call) confirmOutdated(ctx context.Context, w *wanted, m *member) (bool,
 	if outdated := c.isOutdated(w, m); !outdated || !c.isNeverApplied(m) && len(w.rules.OnlyAtCreation) == 0 {
 		return outdated, nil
 	}
+	return c.wouldChange(ctx, w, m)
+}
+
+// wouldChange asks the server whether writing w would change more of a child than our marks.
+func (c *Call) wouldChange(ctx context.Context, w *wanted, m *member) (bool, error) {
 	content, err := c.content(ctx, w, m)
 	if err != nil {
 		return false, err
@@ -125,11 +136,14 @@ func (c *Call) confirmOutdated(ctx context.Context, w *wanted, m *member) (bool,
 		return true, nil
 	}
 	reply := stub(w.resource, w.key)
-	switch err := c.families.options.Client.Patch(ctx, reply, applyPatch(content, m), client.DryRunAll, client.ForceOwnership, client.FieldOwner(c.families.options.Operator)); {
+	err = c.withPatch(ctx, w, content, m, func(patch client.Patch, opts ...client.PatchOption) error {
+		return c.families.options.Client.Patch(ctx, reply, patch, append(opts, client.DryRunAll, client.FieldOwner(c.families.options.Operator))...)
+	})
+	switch {
 	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err): // it cannot be changed in place
 		return true, nil
 	case err != nil:
-		return false, c.families.hideSecrets(w, explain(err, "write", "create and patch", w.resource, w.key))
+		return false, c.families.hideSecrets(w, c.explain(err, "write", "create and patch", w.resource, w.key))
 	}
 	stored := m.Doc()
 	delete(stored, "metadata")

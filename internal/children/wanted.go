@@ -154,12 +154,15 @@ func (c *Call) checkFindable(kind schema.GroupVersionKind, key types.NamespacedN
 	case at < 0:
 		return fmt.Errorf("%s is outside its parent's namespace, so the operator itself has to delete it: add %s", what, ownsCall(kind, ""))
 	case !owned[at].AnyNamespace && !c.families.options.Scope.Contains(key.Namespace):
-		return errOutOfScope(kind, key)
+		return c.errOutOfScope(kind, key)
 	}
 	return nil
 }
 
-func errOutOfScope(kind schema.GroupVersionKind, key types.NamespacedName) error {
+func (c *Call) errOutOfScope(kind schema.GroupVersionKind, key types.NamespacedName) error {
+	if c.parent.Kind.Adapted {
+		return fmt.Errorf("%s is outside the namespaces that the operator serves: add its namespace with --namespace", ref{kind.GroupKind(), key})
+	}
 	return fmt.Errorf("%s is outside the namespaces that the operator serves: allow that with %s", ref{kind.GroupKind(), key}, ownsCall(kind, ", handler.AnyNamespace()"))
 }
 

@@ -69,7 +69,11 @@ func (in *invocation) printManifests(opts manifests.Options, onlyCRDs bool) erro
 	}
 	objects := manifests.Objects(program, opts.Image)
 	if onlyCRDs {
-		if objects = manifests.CRDs(program); len(objects) == 0 {
+		switch objects = manifests.CRDs(program); {
+		case len(objects) > 0:
+		case in.operator.Registry.HasAdapter:
+			return errors.New("the operator defines no CRD: apply those that came with it")
+		default:
 			return errors.New("the operator defines no CRD: pass handler.DefineCRD() to For")
 		}
 	}

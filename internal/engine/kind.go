@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -62,7 +63,7 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 		See: see, Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
 		Enqueue: func(key types.NamespacedName, priority cache.Priority) { e.enqueue(item{k, key}, priority) },
 	})
-	options := watcher.Options{Cluster: e.cluster, Parser: object.Parser{Operator: e.Name, Kind: gvk}, Shrink: k.cache.Shrink, Scope: e.Scope, Log: k.log}
+	options := watcher.Options{Cluster: e.cluster, Parser: object.Parser{Operator: e.Name, Kind: gvk}, Shrink: k.cache.Shrink, Scope: ScopeOf(registered, e.Scope), Log: k.log}
 	if k.Selector != nil {
 		options.Selector, options.Sink = e.Name.Held(), k.cache.Strays()
 		k.strays, options.Selector = watcher.New(options), k.Selector.String()
@@ -70,6 +71,16 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 	options.Sink, options.Listed, options.Progressed = k, k.listed, k.progressed
 	k.watcher = watcher.New(options)
 	return k
+}
+
+// ScopeOf is the part of an operator's scope in which a kind is watched.
+func ScopeOf(kind *registry.Kind, served watcher.Scope) watcher.Scope {
+	names := slices.DeleteFunc(slices.Clone(kind.Namespaces), func(name string) bool { return !served.Contains(name) })
+	narrow, err := watcher.ParseScope(names)
+	if err != nil || len(names) == 0 || slices.Contains(kind.Namespaces, "*") || !kind.Adapted || len(kind.Handlers) > 0 {
+		return served
+	}
+	return narrow
 }
 
 // Event is part of watcher.Sink.

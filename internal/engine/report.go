@@ -46,6 +46,9 @@ func (k *kind) objectLog(key types.NamespacedName) logr.Logger {
 }
 
 func (k *kind) post(o *object.Object, eventType, reason, message string) {
+	if k.Adapted && k.IsOnlyRead() {
+		return
+	}
 	about := &corev1.ObjectReference{APIVersion: k.GVK.GroupVersion().String(), Kind: k.GVK.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.UID}
 	k.engine.recorder.Event(about, eventType, reason, redact.Cut(message))
 }

@@ -89,7 +89,7 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 		}
 		failures = append(failures, err)
 	}
-	denied, err := check.Permissions(ctx, client, informed.Needs())
+	denied, err := check.Permissions(ctx, client, slices.DeleteFunc(informed.Needs(), func(need permission.Need) bool { return need.Optional }))
 	return append(problems, denied...), errors.Join(append(failures, err)...)
 }
 
@@ -148,7 +148,10 @@ func describe(r *kube.Resource) Resource {
 func (o *Operator) notServed(kind schema.GroupVersionKind) check.Problem {
 	problem := check.Problem{
 		What: fmt.Sprintf("the cluster does not serve %s in %s", kind.Kind, kind.GroupVersion()),
-		Fix:  "install its CRD, or correct the apiVersion and kind; if the kind is this operator's own, pass handler.DefineCRD() to For",
+		Fix:  "install its CRD, or correct the apiVersion and kind",
+	}
+	if !o.Registry.IsAdapted(kind) {
+		problem.Fix += "; if the kind is this operator's own, pass handler.DefineCRD() to For"
 	}
 	if len(o.definedVersions(kind.GroupKind())) > 0 {
 		problem.Fix = check.InstallFix
@@ -159,7 +162,8 @@ func (o *Operator) notServed(kind schema.GroupVersionKind) check.Problem {
 // checkNames tests what the manifests assume of a kind.
 func (o *Operator) checkNames(served *kube.Resource) []check.Problem {
 	assumed, actual := o.resourceOf(served.Kind), describe(served)
-	if assumed.Resource == actual.Plural && o.IsClusterScoped(assumed) == actual.ClusterScoped {
+	// An adapted operator has manifests of its own.
+	if assumed.Resource == actual.Plural && o.IsClusterScoped(assumed) == actual.ClusterScoped || o.Registry.IsAdapted(served.Kind) {
 		return nil
 	}
 	scope, option := "namespaced", "WithResource"
@@ -189,7 +193,7 @@ func (o *Operator) checkSchema(ctx context.Context, cluster *kube.Cluster, serve
 	kind := o.Registry.Kinds[at]
 	var defined *apiextensionsv1.JSONSchemaProps
 	switch {
-	case kind.Definition == nil && len(kind.Handlers) == 0:
+	case kind.Definition == nil && len(kind.Handlers) == 0, kind.Adapted: // which has no results, and may have its ledger anywhere
 		return nil, nil
 	case kind.Definition == nil:
 	case o.Deployment.InstallCRDs: // it was just applied, and the published schema lags

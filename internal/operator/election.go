@@ -23,11 +23,13 @@ func (r *runner) standForElection(mgr manager.Manager) error {
 		return err
 	}
 	r.election = lease.New(lease.Options{
-		Client: leases, Namespace: r.leaseNamespace(), Name: string(r.Name),
+		Client: leases, Namespace: r.leaseNamespace(), Name: r.leaseName(),
 		Duration: cmp.Or(r.LeaseDuration, lease.DefaultDuration), Log: r.log,
 	})
 	return nil
 }
+
+func (o *Operator) leaseName() string { return cmp.Or(o.LeaseName, string(o.Name)) }
 
 func (o *Operator) leaseNamespace() string {
 	if o.LeaseNamespace != "" {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
+	"github.com/gopf-dev/gopf/internal/engine"
 	"github.com/gopf-dev/gopf/internal/kube/builtin"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -18,18 +19,19 @@ import (
 // must be called after Validate.
 func (o *Operator) Needs() []permission.Need {
 	scope, _ := watcher.ParseScope(o.Namespaces) // validated
-	n := needs{Operator: o, served: everywhere}
-	if names, fixed := scope.Names(); fixed {
-		n.served = names
-	}
+	n := needs{Operator: o, scope: scope, served: namespacesOf(scope)}
 	for _, kind := range o.Registry.Kinds {
 		n.addKind(kind)
 	}
+	whyServed, whyEverywhere := "by WithPermissions", "by WithClusterPermissions"
+	if o.Registry.HasAdapter {
+		whyServed, whyEverywhere = "for the operator's own work", "for the operator's own work"
+	}
 	for _, rule := range o.Deployment.Rules {
-		n.addRule(n.served, "by WithPermissions", rule)
+		n.addRule(n.served, whyServed, rule)
 	}
 	for _, rule := range o.Deployment.ClusterRules {
-		n.addRule(everywhere, "by WithClusterPermissions", rule)
+		n.addRule(everywhere, whyEverywhere, rule)
 	}
 	if o.LeaderElect {
 		n.addElection()
@@ -50,8 +52,16 @@ var (
 	events     = schema.GroupResource{Resource: "events"}
 )
 
+func namespacesOf(scope watcher.Scope) []string {
+	if names, fixed := scope.Names(); fixed {
+		return names
+	}
+	return everywhere
+}
+
 type needs struct {
 	*Operator
+	scope  watcher.Scope
 	served []string
 	list   []permission.Need
 }
@@ -82,11 +92,12 @@ func (n *needs) reach(anyNamespace bool) []string {
 
 func (n *needs) addKind(kind *registry.Kind) {
 	resource, name := n.resourceOf(kind.GVK), kind.GVK.Kind
+	seen := namespacesOf(engine.ScopeOf(kind, n.scope))
 	if kind.IsWatched() {
-		n.add(n.served, "to watch "+name, resource, "get", "list", "watch")
+		n.add(seen, "to watch "+name, resource, "get", "list", "watch")
 	}
-	n.add(n.served, "to read "+name, resource, "get")
-	if len(kind.Handlers) == 0 {
+	n.add(seen, "to read "+name, resource, "get")
+	if kind.IsOnlyRead() {
 		return
 	}
 	n.add(n.served, "to store progress and edits on "+name, resource, "patch")
@@ -97,7 +108,11 @@ func (n *needs) addKind(kind *registry.Kind) {
 	if n.IsClusterScoped(resource) {
 		eventsIn = []string{metav1.NamespaceDefault}
 	}
+	first := len(n.list)
 	n.add(eventsIn, "to post Events", events, "create", "patch")
+	for i := range n.list[first:] { // a toolkit that posts none grants none
+		n.list[first+i].Optional = kind.Adapted
+	}
 	for _, h := range kind.Handlers {
 		for _, child := range h.Children {
 			n.add(n.reach(child.AnyNamespace), "for the children of "+name, n.resourceOf(child.GVK), "get", "list", "watch", "create", "patch", "delete")
@@ -123,7 +138,7 @@ func (n *needs) addElection() {
 	// RBAC cannot narrow create to one name.
 	n.add(home, why, coordinationv1.Resource("leases"), "create")
 	n.addRule(home, why, rbacv1.PolicyRule{
-		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{string(n.Name)}, Verbs: []string{"get", "update"},
+		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{n.leaseName()}, Verbs: []string{"get", "update"},
 	})
 }
 

@@ -86,19 +86,23 @@ func preparePprof(_ *probedManager, server *http.Server) error {
 	return nil
 }
 
-func (o *Operator) prepareMetrics(mgr *probedManager, server *http.Server) error {
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))
+func (o *Operator) prepareMetrics(mgr *probedManager, server *http.Server) (err error) {
+	mux, metrics := http.NewServeMux(), promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{})
+	mux.Handle("/metrics", metrics)
+	if o.Registry.HasAdapter { // where shell-operator's scrapers look
+		mux.Handle("/metrics/hooks", metrics)
+	}
 	server.Handler = mux
-	if o.MetricsFilter == nil {
+	if o.MetricsFilter != nil {
+		filter, err := o.MetricsFilter(mgr.GetConfig(), mgr.GetHTTPClient())
+		if err != nil {
+			return err
+		}
+		if server.Handler, err = filter(mgr.GetLogger().WithName("metrics"), mux); err != nil {
+			return err
+		}
+	} else if !o.MetricsTLS {
 		return nil
-	}
-	filter, err := o.MetricsFilter(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return err
-	}
-	if server.Handler, err = filter(mgr.GetLogger().WithName("metrics"), mux); err != nil {
-		return err
 	}
 	server.TLSConfig, err = metricsTLS(o.MetricsCertDir)
 	return err

@@ -22,6 +22,8 @@ import (
 // Serving is the operator's ports and leader election. By default it has neither.
 type Serving struct {
 	LeaderElect bool
+	// LeaseName is empty for the operator's name.
+	LeaseName string
 	// LeaseNamespace is empty for the Pod's own, or else the kubeconfig's.
 	LeaseNamespace string
 	// LeaseDuration is 0 for the default.
@@ -30,6 +32,8 @@ type Serving struct {
 	HealthAddress, MetricsAddress, PprofAddress string
 	// MetricsFilter, if set, guards the metrics, which are then served over TLS.
 	MetricsFilter func(*rest.Config, *http.Client) (metricsserver.Filter, error)
+	// MetricsTLS has them served over TLS without a filter too.
+	MetricsTLS bool
 	// MetricsCertDir holds tls.crt and tls.key, or is empty for a self-signed pair.
 	MetricsCertDir string
 }

@@ -74,9 +74,13 @@ func (o *Operator) checkSystemNamespace() []check.Problem {
 	if len(blocking) == 0 {
 		return nil
 	}
+	fix := `pass runtime.WithWebhookExemptions("kube-system") to runtime.New, or give the handlers handler.FailOpen()`
+	if o.Registry.HasAdapter {
+		fix = "give them failurePolicy: Ignore, or a namespace selector that leaves kube-system out"
+	}
 	return []check.Problem{{
 		What: "while the operator is down, requests in kube-system are refused by " + strings.Join(blocking, ", ") + ", which can keep the cluster's own Pods from starting",
-		Fix:  `pass runtime.WithWebhookExemptions("kube-system") to runtime.New, or give the handlers handler.FailOpen()`, Warning: true,
+		Fix:  fix, Warning: true,
 	}}
 }
 

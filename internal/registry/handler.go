@@ -103,6 +103,9 @@ type Handler struct {
 
 	// These three are for sync handlers, and named after their options.
 	WhileDeleting, WatchStatus, WatchesOnDemand bool
+	// These two are for adapters' sync handlers. InMemory keeps the handler's progress
+	// out of the ledger, and PlainChildren has its children made as a plain client would.
+	InMemory, PlainChildren bool
 	// Hold is the delete handler that keeps the finalizer for a sync handler, or nil.
 	// HoldFor leads back. A hold is never called: it is only owed or not.
 	Hold, HoldFor *Handler
@@ -130,6 +133,9 @@ type Transition struct {
 	Want  Wanted
 }
 
+// IsStored reports whether the handler's progress is kept in the ledger.
+func (h *Handler) IsStored() bool { return h.Cause&Stored != 0 && !h.InMemory }
+
 // HoldsFinalizer reports whether the handler keeps an object from going away.
 func (h *Handler) HoldsFinalizer() bool { return h.Cause == Delete && !h.NoFinalizer }
 
@@ -137,7 +143,7 @@ func (h *Handler) HoldsFinalizer() bool { return h.Cause == Delete && !h.NoFinal
 // notes any mistakes, and adds the handler to no list.
 func (s *Scope) NewHandler(source Source, cause Cause, id string, options []Option) *Handler {
 	h := &Handler{
-		ID: id, Cause: cause, Source: source, Codec: s.Codec, scope: s, ResultPath: fieldpath.Path{id},
+		ID: id, Cause: cause, Source: cmp.Or(s.origin, source), Codec: s.Codec, scope: s, ResultPath: fieldpath.Path{id},
 		FirstDelay: time.Second, MaxDelay: 5 * time.Minute, Timeout: 10 * time.Minute, StopTimeout: 30 * time.Second,
 	}
 	for _, option := range s.defaults {

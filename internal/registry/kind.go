@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -26,6 +27,11 @@ type Kind struct {
 	Observers []Observer
 	// Definition is nil unless the operator defines the kind's CRD.
 	Definition *Definition
+
+	// Adapted is set if only adapters have opened the kind.
+	Adapted bool
+	// Namespaces, if there are any, are the patterns of all that adapters need to see of it.
+	Namespaces []string
 
 	// Required is set if other objects can require those of this kind.
 	Required bool
@@ -59,6 +65,11 @@ func (k *Kind) IsWatched() bool {
 	return len(k.Handlers)+len(k.Indexes)+len(k.Observers) > 0 || k.Required
 }
 
+// IsOnlyRead reports whether the operator writes nothing for the kind: no ledger, and no Event.
+func (k *Kind) IsOnlyRead() bool {
+	return !slices.ContainsFunc(k.Handlers, func(h *Handler) bool { return !h.InMemory })
+}
+
 // Has reports whether the kind has a handler for any of the causes.
 func (k *Kind) Has(causes Cause) bool {
 	return slices.ContainsFunc(k.Handlers, func(h *Handler) bool { return h.Cause&causes != 0 })
@@ -89,6 +100,8 @@ type Scope struct {
 	Kind     *Kind
 	Codec    *Codec
 	source   Source
+	// origin is set if an adapter opened the scope.
+	origin   Source
 	defaults []Option
 	// causes are those of the handlers that were made in the scope.
 	causes Cause
@@ -101,6 +114,7 @@ var kindName = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
 
 // For opens a Scope.
 func (r *Registry) For(source Source, apiVersion, kind string, codec *Codec, options []Option) *Scope {
+	source = cmp.Or(r.origin, source)
 	version, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil || version.Version == "" {
 		r.Mistake(source, "%q is not an apiVersion: write it as in a manifest, such as \"v1\" or \"example.com/v1\"", apiVersion)
@@ -115,9 +129,12 @@ func (r *Registry) For(source Source, apiVersion, kind string, codec *Codec, opt
 	codec = codec.WithSchema(func() *apiextensionsv1.JSONSchemaProps { return r.schemaOf(gvk) })
 	at := slices.IndexFunc(r.Kinds, func(k *Kind) bool { return k.GVK == gvk })
 	if at < 0 {
-		at, r.Kinds = len(r.Kinds), append(r.Kinds, &Kind{GVK: gvk, Source: source, Codec: codec})
+		at, r.Kinds = len(r.Kinds), append(r.Kinds, &Kind{GVK: gvk, Source: source, Codec: codec, Adapted: true})
 	}
-	scope := &Scope{Registry: r, Kind: r.Kinds[at], Codec: codec, source: source}
+	if r.origin == "" {
+		r.Kinds[at].Adapted = false
+	}
+	scope := &Scope{Registry: r, Kind: r.Kinds[at], Codec: codec, source: source, origin: r.origin}
 	r.scopes = append(r.scopes, scope)
 	for _, option := range options {
 		if err := scope.addDefault(option); err != nil {

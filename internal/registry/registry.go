@@ -3,6 +3,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,11 @@ type Registry struct {
 
 	RawWebhooks    []RawWebhook
 	RawConversions []RawConversion
+
+	// HasAdapter is set if the program runs another toolkit's files, whose author may write no Go.
+	HasAdapter bool
+	// origin is the place in such a file that is being registered, or empty.
+	origin Source
 
 	mistakes []error
 	scopes   []*Scope
@@ -57,7 +63,21 @@ func Caller() Source {
 
 // Mistake notes a problem, for Validate to report.
 func (r *Registry) Mistake(source Source, format string, args ...any) {
-	r.mistakes = append(r.mistakes, mistake(source, format, args...))
+	r.mistakes = append(r.mistakes, mistake(cmp.Or(r.origin, source), format, args...))
+}
+
+// Adapt calls register for an adapter. Messages about what it registers name origin,
+// a place in the toolkit's files, instead of the adapter's source.
+func (r *Registry) Adapt(origin Source, register func()) {
+	r.HasAdapter, r.origin = true, origin
+	defer func() { r.origin = "" }()
+	register()
+}
+
+// IsAdapted reports whether a kind is used only by way of an adapter, so that advice
+// about it must not be to change Go code.
+func (r *Registry) IsAdapted(kind schema.GroupVersionKind) bool {
+	return r.HasAdapter && !slices.ContainsFunc(r.Kinds, func(k *Kind) bool { return k.GVK == kind && !k.Adapted })
 }
 
 func mistake(source Source, format string, args ...any) error {

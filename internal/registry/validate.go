@@ -21,7 +21,7 @@ func (r *Registry) Validate() error {
 	watched := r.Watched()
 	for i, kind := range watched {
 		for _, earlier := range watched[:i] {
-			if earlier.GVK.GroupKind() == kind.GVK.GroupKind() {
+			if earlier.GVK.GroupKind() == kind.GVK.GroupKind() && !kind.isOnlyObserved() && !earlier.isOnlyObserved() {
 				mistakes = append(mistakes, mistake(kind.Source,
 					"%s has handlers in both %s and %s (%s), which are the same objects: move them to one version",
 					kind.GVK.Kind, kind.GVK.Version, earlier.GVK.Version, earlier.Source))
@@ -41,6 +41,8 @@ func (r *Registry) Validate() error {
 	}
 	return errors.Join(mistakes...)
 }
+
+func (k *Kind) isOnlyObserved() bool { return k.Adapted && len(k.Handlers) == 0 }
 
 // CheckID says why a text cannot be a handler's id.
 func CheckID(id string) error {

@@ -120,14 +120,24 @@ func (s *Set) Problem() error {
 		if f.watcher.Problem() == nil {
 			continue
 		}
-		for key := range f.waiting {
-			if err := f.watcher.ProblemIn(key.Namespace); kube.LacksPermission(err) {
+		for key, followers := range f.waiting {
+			if err := f.watcher.ProblemIn(key.Namespace); kube.LacksPermission(err) && needWatch(followers) {
 				problems = append(problems, fmt.Errorf("cannot follow: %w", err))
 				break
 			}
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// needWatch is false for adapters, whose toolkits stay ready and fall back on their period.
+func needWatch(followers map[Follower]version) bool {
+	for who := range followers {
+		if !who.Kind.Adapted {
+			return true
+		}
+	}
+	return false
 }
 
 // Drop ends all that a follower follows.

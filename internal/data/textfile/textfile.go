@@ -1,4 +1,4 @@
-// Package textfile reads text as editors save it. The core and the adapters share it.
+// Package textfile reads text as editors save it.
 package textfile
 
 import (

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -18,32 +19,65 @@ import (
 // mean what they do to kubectl, but a repeated key is an error. Errors name the
 // document, counting those that are not empty, and a line of the whole file.
 func Documents(data []byte) ([][]byte, error) {
-	docs, err := parse(data)
+	docs, err := Parse(data)
 	if err != nil {
 		return nil, err
 	}
 	var all [][]byte
 	for _, doc := range docs {
-		all = append(all, doc.json)
+		all = append(all, doc.JSON)
 	}
 	return all, nil
 }
 
-type document struct {
+// Document is one that is not empty.
+type Document struct {
+	JSON []byte
 	line int // where its content starts
-	json []byte
+	text string
+}
+
+// Line finds a key, or the nearest one above it that exists. A step into a list is its index.
+func (d Document) Line(path ...string) int {
+	var root yamlv3.Node
+	if yamlv3.Unmarshal([]byte(d.text), &root) != nil || len(root.Content) == 0 {
+		return d.line // JSON that is not YAML
+	}
+	node := root.Content[0]
+	line := node.Line
+	for _, step := range path {
+		start, value := childOf(node, step)
+		if value == nil {
+			break
+		}
+		line, node = start.Line, value
+	}
+	return d.line + line - 1
+}
+
+func childOf(parent *yamlv3.Node, step string) (start, value *yamlv3.Node) {
+	for i, child := range parent.Content {
+		switch {
+		case parent.Kind == yamlv3.SequenceNode && step == strconv.Itoa(i):
+			return child, child
+		case parent.Kind == yamlv3.MappingNode && i%2 == 0 && child.Value == step:
+			return child, parent.Content[i+1]
+		}
+	}
+	return nil, nil
 }
 
 func documentError(index, line int, err error) error {
 	return fmt.Errorf("document %d (from line %d): %w", index+1, line, err)
 }
 
-func parse(data []byte) ([]document, error) {
+// Parse is [Documents], with their places in data.
+func Parse(data []byte) ([]Document, error) {
 	text, err := decodeText(data)
 	if err != nil {
 		return nil, err
 	}
-	var docs []document
+	var docs []Document
 	for _, sec := range split(text) {
 		found, isJSON := jsonStream(sec)
 		if !isJSON {
@@ -55,13 +89,13 @@ func parse(data []byte) ([]document, error) {
 				}
 				return nil, documentError(len(docs), sec.line, err)
 			}
-			found = []document{{line: sec.line, json: converted}}
+			found = []Document{{line: sec.line, JSON: converted, text: sec.text}}
 		}
 		for _, doc := range found {
-			if err := checkKeys(doc.json); err != nil {
+			if err := checkKeys(doc.JSON); err != nil {
 				return nil, documentError(len(docs), doc.line, err)
 			}
-			if string(doc.json) != "null" {
+			if string(doc.JSON) != "null" {
 				docs = append(docs, doc)
 			}
 		}
@@ -71,7 +105,7 @@ func parse(data []byte) ([]document, error) {
 
 // jsonStream reads a section that is nothing but JSON values. A YAML parser would
 // refuse some of JSON's escapes, and values that follow one another.
-func jsonStream(sec section) (docs []document, ok bool) {
+func jsonStream(sec section) (docs []Document, ok bool) {
 	if !strings.HasPrefix(strings.TrimSpace(sec.text), "{") {
 		return nil, false
 	}
@@ -85,7 +119,7 @@ func jsonStream(sec section) (docs []document, ok bool) {
 		start := int(decoder.InputOffset()) - len(value)
 		line += strings.Count(sec.text[counted:start], "\n")
 		counted = start
-		docs = append(docs, document{line: line, json: value})
+		docs = append(docs, Document{line: line, JSON: value, text: string(value)})
 	}
 }
 

@@ -12,14 +12,14 @@ import (
 // Objects reads data like [Documents] and returns its Kubernetes objects in order.
 // A list is replaced by its items. Every object must have apiVersion and kind.
 func Objects(data []byte) ([]*unstructured.Unstructured, error) {
-	docs, err := parse(data)
+	docs, err := Parse(data)
 	if err != nil {
 		return nil, err
 	}
 	var all []*unstructured.Unstructured
 	for i, doc := range docs {
 		var value any
-		err := json.Unmarshal(doc.json, &value) // keeps whole numbers as int64
+		err := json.Unmarshal(doc.JSON, &value) // keeps whole numbers as int64
 		if err == nil {
 			all, err = appendObjects(all, value)
 		}

@@ -26,6 +26,8 @@ type Need struct {
 	Verb string
 	// Why completes the sentence "It is needed …".
 	Why string
+	// Optional is set if it is granted in manifests, but not missed.
+	Optional bool
 }
 
 // Target names what the need is for, and where.

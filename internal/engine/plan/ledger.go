@@ -9,7 +9,7 @@ import (
 )
 
 func (in *Input) record(h *registry.Handler) ledger.Record {
-	if h.Cause&registry.Stored != 0 {
+	if h.IsStored() {
 		return in.Ledger.Record(h.ID)
 	}
 	if record := in.Memory.Slot(h).record; record != nil {
@@ -20,7 +20,7 @@ func (in *Input) record(h *registry.Handler) ledger.Record {
 
 func (in *Input) put(h *registry.Handler, record ledger.Record) {
 	record.Cause = h.Cause.String()
-	if h.Cause&registry.Stored != 0 {
+	if h.IsStored() {
 		in.Ledger.Put(record)
 	} else {
 		in.Memory.edit(h).record = &record
@@ -41,7 +41,7 @@ func (p *planner) needsLedger() bool {
 		return p.Object.HasFinalizer || p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Delete && h.NoFinalizer || h.WhileDeleting })
 	}
 	return p.Object.HasFinalizer && p.Kind.Unmatched != registry.KeepUnmatched ||
-		p.anyMatch(func(h *registry.Handler) bool { return h.Cause&registry.Stored != 0 && !h.NoFinalizer })
+		p.anyMatch(func(h *registry.Handler) bool { return h.IsStored() && !h.NoFinalizer })
 }
 
 func (p *planner) wanted() bool {

@@ -178,7 +178,9 @@ func (s *step) emit(effect Effect) { s.effects = append(s.effects, effect) }
 
 func (s *step) emitLast(effect Effect) {
 	for _, pruned := range s.work.draft.TakePruned() {
-		s.emit(Warn{Object: s.base(), Reason: "ResultPruned", Message: pruned.Message, Once: pruned.Key})
+		if !s.kind.Adapted { // the toolkits write their status whatever the schema keeps of it
+			s.emit(Warn{Object: s.base(), Reason: "ResultPruned", Message: pruned.Message, Once: pruned.Key})
+		}
 	}
 	s.effects, s.over = append(s.effects, effect), true
 }

@@ -59,7 +59,7 @@ func (s *step) prepareLedger(h *registry.Handler, next Plan) progress {
 	if p := s.seekAdmission(h, next); p != finished {
 		return p
 	}
-	if h.Cause&registry.Stored == 0 || w.facts.Deleting || s.isStalled() {
+	if !h.IsStored() || w.facts.Deleting || s.isStalled() {
 		return finished
 	}
 	writeFirst, err := d.CheckRoom(s.layout())
