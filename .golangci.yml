@@ -329,10 +329,10 @@ linters:
             - ${base-path}/examples/**
             - "!$test"
           allow:
-            - github.com/gopf-dev/gopf/internal/data/textfile$
+            - github.com/gopf-dev/gopf/internal/adapt$
           deny:
             - pkg: github.com/gopf-dev/gopf/internal
-              desc: adapters and examples use only what a user can import
+              desc: adapters use only what a user can import, and internal/adapt
         example-tests:
           list-mode: lax
           files:

@@ -26,13 +26,15 @@ type dependents struct {
 	seen map[types.UID]*unstructured.Unstructured
 }
 
-func (w *watch) newDependents(r *sdk.Request) *dependents {
-	return &dependents{watch: w, owner: r.Object.DeepCopy(), client: r.Client, seen: map[types.UID]*unstructured.Unstructured{}}
+func (w *watch) newDependents(ctx context.Context, r *sdk.Request) (*dependents, error) {
+	owner, err := w.View(ctx, r)
+	return &dependents{watch: w, owner: owner, client: r.Client, seen: map[types.UID]*unstructured.Unstructured{}}, err
 }
 
 func (d *dependents) claim(o *unstructured.Unstructured, replaces bool) {
 	switch {
 	case replaces: // it may be anyone's
+	case d.watch.options.NoOwners:
 	case sdk.CanRefer(o, d.owner):
 		sdk.Refer(o, d.owner, false)
 	default:
@@ -41,7 +43,7 @@ func (d *dependents) claim(o *unstructured.Unstructured, replaces bool) {
 }
 
 func (d *dependents) observe(ctx context.Context, o *unstructured.Unstructured, fate kubeproxy.Fate) error {
-	if fate == kubeproxy.CreatedByApply {
+	if fate == kubeproxy.CreatedByApply && !d.watch.options.NoOwners {
 		if err := sdk.ClaimLate(ctx, d.client, o, func() { d.claim(o, false) }); err != nil {
 			return err
 		}

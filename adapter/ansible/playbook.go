@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,9 @@ import (
 var reportPlugin []byte
 
 const (
-	inventory = `localhost ansible_connection=local ansible_python_interpreter="{{ ansible_playbook_python }}"` + "\n"
-	maxReport = 1 << 20
+	inventory    = `localhost ansible_connection=local ansible_python_interpreter="{{ ansible_playbook_python }}"` + "\n"
+	maxReport    = 1 << 20
+	maxVerbosity = 7
 )
 
 // report is what report.py writes.
@@ -41,14 +43,14 @@ type report struct {
 
 // play runs ansible-playbook once. The report is nil if the run did not get to its end.
 func (w *watch) play(ctx context.Context, r *sdk.Request, c *content, seen *dependents) (*report, error) {
-	verbosity := cmp.Or(r.Object.GetAnnotations()[prefix+"verbosity"], os.Getenv("ANSIBLE_VERBOSITY"), "0")
-	if level, err := strconv.Atoi(verbosity); err != nil || level < 0 || level > 7 {
+	verbosity := cmp.Or(r.Object.GetAnnotations()[prefix+"verbosity"], strconv.Itoa(w.verbosity))
+	if level, err := strconv.Atoi(verbosity); err != nil || level < 0 || level > maxVerbosity {
 		return nil, handler.Permanent(fmt.Errorf("the verbosity is %q: set the annotation %sverbosity to a number from 0 to 7", verbosity, prefix))
 	}
 	if _, isSet := r.Object.GetAnnotations()[prefix+"max-runner-artifacts"]; isSet {
 		r.Eventf(corev1.EventTypeWarning, "AnnotationUnsupported", "The annotation %smax-runner-artifacts is not supported, as no artifacts are kept: remove it", prefix)
 	}
-	vars, omitted := w.variables(r.Object, c)
+	vars, omitted := w.variables(seen.owner, c)
 	if len(omitted) > 0 {
 		r.Eventf(corev1.EventTypeWarning, "KeysOmitted", "Ansible would act on these keys, so they are left out of the variables: %s. Rename them, or set markUnsafe: false in the watch",
 			strings.Join(omitted, ", "))
@@ -63,8 +65,13 @@ func (w *watch) play(ctx context.Context, r *sdk.Request, c *content, seen *depe
 		return nil, err
 	}
 	reportFile := filepath.Join(proxy.Dir, "report.json")
+	log := r.Log.V(1)
+	if shown, _ := strconv.ParseBool(os.Getenv("ANSIBLE_DEBUG_LOGS")); shown {
+		log = r.Log
+	}
 	err = process.Command{
-		Program: w.options.Program, Args: args, Timeout: w.options.Timeout, Log: r.Log.V(1), Fix: installHint, Withhold: kubeproxy.Overrides(),
+		Program: w.options.Program, Args: append(args, w.args...), Fix: installHint, Withhold: kubeproxy.Overrides(),
+		Timeout: w.options.Timeout, Log: log, MaxOutput: math.MaxInt, // none of it is kept
 		Env: append(w.env(proxy, c), "GOPF_ANSIBLE_REPORT="+reportFile, "ANSIBLE_VERBOSITY="+verbosity),
 	}.Run(ctx)
 	return readReport(reportFile, err)

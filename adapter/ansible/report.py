@@ -6,7 +6,6 @@ import os
 from ansible.plugins.callback import CallbackBase
 
 MAX_MESSAGE = 4096
-NO_METRICS = "osdk_metric is not supported, as gopf has no server for it: remove the task, or give it ignore_errors: true"
 
 
 def module_of(result):
@@ -35,8 +34,6 @@ class CallbackModule(CallbackBase):
         items = result._result.get("results") or []
         failed = [item for item in items if isinstance(item, dict) and item.get("failed")]
         messages = [str(each.get("msg") or each.get("censored") or "the task failed") for each in failed or [result._result]]
-        if module_of(result) == "osdk_metric":
-            messages.insert(0, NO_METRICS)
         self.last_failure[result._host.get_name()] = "\n".join(messages)[:MAX_MESSAGE]
 
     def v2_runner_on_unreachable(self, result):

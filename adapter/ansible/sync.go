@@ -22,11 +22,23 @@ type lastRun struct {
 	dependents          []*unstructured.Unstructured
 }
 
+// lastRun keeps apart the watches of a kind's versions.
+func (w *watch) lastRun(r *sdk.Request) *lastRun {
+	runs := handler.Memo[map[*watch]*lastRun](r)
+	if *runs == nil {
+		*runs = map[*watch]*lastRun{}
+	}
+	if (*runs)[w] == nil {
+		(*runs)[w] = &lastRun{}
+	}
+	return (*runs)[w]
+}
+
 func (w *watch) sync(ctx context.Context, r *sdk.Request) (any, error) {
 	if w.Finalizer != nil {
 		sdk.Finalizers{w.Finalizer.Name}.Remove(r)
 	}
-	last := handler.Memo[lastRun](r)
+	last := w.lastRun(r)
 	needless := w.isNeedless(r.Object, last)
 	last.labels, last.annotations = r.Object.GetLabels(), r.Object.GetAnnotations()
 	var err error
@@ -70,7 +82,10 @@ func (w *watch) reconcile(ctx context.Context, r *sdk.Request, last *lastRun) er
 		w.reportEnd(r, nil, err)
 		return err
 	}
-	seen := w.newDependents(r)
+	seen, err := w.newDependents(ctx, r)
+	if err != nil {
+		return err
+	}
 	again, err := w.run(ctx, r, &w.content, seen)
 	if last.dependents = seen.all(); err == nil {
 		last.generation, last.next = generation, time.Now().Add(cmp.Or(again, period))
@@ -79,7 +94,11 @@ func (w *watch) reconcile(ctx context.Context, r *sdk.Request, last *lastRun) er
 }
 
 func (w *watch) finalize(ctx context.Context, r *sdk.Request) error {
-	again, err := w.run(ctx, r, &w.Finalizer.content, w.newDependents(r))
+	seen, err := w.newDependents(ctx, r)
+	if err != nil {
+		return err
+	}
+	again, err := w.run(ctx, r, &w.Finalizer.content, seen)
 	if err == nil && again > 0 {
 		return handler.Wait(again, "the finalizer asked to run again")
 	}

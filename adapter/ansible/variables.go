@@ -16,12 +16,16 @@ import (
 // __ansible_ are instructions to Ansible's JSON reader.
 var activeKey = regexp.MustCompile(`\{[{%#]|^__ansible_`)
 
+// Ansible refuses a condition such as "'{{ size }}' == 'big'" if size is marked. A
+// word has no brace, quote, bracket or space with which to become code, so it needs no mark.
+var word = regexp.MustCompile(`^[\pL\pN_./:@-]*$`)
+
 // variables returns a run's extra variables, and the keys that it left out of them.
 func (w *watch) variables(o *unstructured.Unstructured, c *content) (vars map[string]any, omitted []string) {
 	o = o.DeepCopy()
 	o.SetManagedFields(nil)
 	spec, _ := o.Object["spec"].(map[string]any)
-	plain := converter{guard: sdk.On(w.MarkUnsafe), omitted: map[string]bool{}}
+	plain := converter{guard: sdk.On(w.MarkUnsafe), marksWords: w.MarkUnsafe != nil, omitted: map[string]bool{}}
 	renaming := plain
 	renaming.snake = sdk.On(w.SnakeCaseParameters)
 
@@ -35,6 +39,7 @@ func (w *watch) variables(o *unstructured.Unstructured, c *content) (vars map[st
 	}
 	whole := "_" + strings.NewReplacer(".", "_", "-", "_").Replace(w.Group+"_"+strings.ToLower(w.Kind.Kind))
 	vars[whole], vars[whole+"_spec"] = plain.members(o.Object), plain.members(spec)
+	plain.marksWords = false // a name is one, but for a few kinds such as ClusterRole
 	vars["ansible_operator_meta"] = plain.members(map[string]any{"name": o.GetName(), "namespace": o.GetNamespace()})
 	maps.Copy(vars, w.Vars)
 	maps.Copy(vars, c.Vars)
@@ -48,8 +53,10 @@ func (w *watch) variables(o *unstructured.Unstructured, c *content) (vars map[st
 type converter struct {
 	snake bool
 	// guard keeps Ansible from evaluating anything.
-	guard   bool
-	omitted map[string]bool
+	guard bool
+	// marksWords has the guard mark even a value that is a word, as markUnsafe: true asks.
+	marksWords bool
+	omitted    map[string]bool
 }
 
 func (c converter) members(from map[string]any) map[string]any {
@@ -79,7 +86,7 @@ func (c converter) value(from any) any {
 		}
 		return to
 	case string:
-		if c.guard {
+		if c.guard && (c.marksWords || !word.MatchString(from)) {
 			return map[string]string{"__ansible_unsafe": from}
 		}
 	}

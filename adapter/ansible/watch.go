@@ -3,13 +3,16 @@ package ansible
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // watch is one entry of the watches file.
@@ -23,8 +26,14 @@ type watch struct {
 	MarkUnsafe                  *bool      `json:"markUnsafe"`
 	Blacklist                   []sdk.Kind `json:"blacklist"`
 	Finalizer                   *finalizer `json:"finalizer"`
+	MaxRunnerArtifacts          *int       `json:"maxRunnerArtifacts"`
 
 	options Options
+	// args are Options.Args, one by one.
+	args      []string
+	verbosity int
+	// notes name the settings that have no effect.
+	notes []string
 	// roleDirs are where roles are sought.
 	roleDirs []string
 }
@@ -57,6 +66,10 @@ func expandEnv(text []byte) []byte {
 }
 
 func (w *watch) prepare(watchesFile string) error {
+	w.readEnv()
+	if w.MaxRunnerArtifacts != nil {
+		w.notes = append(w.notes, w.Section.Place("maxRunnerArtifacts")+": maxRunnerArtifacts: no artifacts are kept")
+	}
 	var dirs []string
 	for _, dir := range filepath.SplitList(os.Getenv("ANSIBLE_ROLES_PATH")) {
 		dirs = append(dirs, dir, filepath.Join(dir, "roles"))
@@ -70,21 +83,34 @@ func (w *watch) prepare(watchesFile string) error {
 			w.roleDirs = append(w.roleDirs, absolute)
 		}
 	}
-	if err := w.locate(watchesFile, &w.content); err != nil {
-		return err
-	}
+	err := w.locate(watchesFile, &w.content)
 	switch f := w.Finalizer; {
 	case f == nil:
 	case f.Name == "":
-		return errors.New("finalizer: it needs a name")
+		err = errors.Join(err, adapt.At(errors.New("it needs a name"), "finalizer"))
 	case f.Playbook == "" && f.Role == "" && len(f.Vars) > 0:
 		f.Playbook, f.Role = w.Playbook, w.Role
 	default:
-		if err := w.locate(watchesFile, &f.content); err != nil {
-			return fmt.Errorf("finalizer: %w", err)
+		err = errors.Join(err, adapt.At(w.locate(watchesFile, &f.content), "finalizer"))
+	}
+	return err
+}
+
+// readEnv reads the variables that the SDK has for each kind. The later of two wins.
+func (w *watch) readEnv() {
+	suffix := strings.ToUpper(strings.ReplaceAll("_"+w.Kind.Kind+"_"+w.Group, ".", "_"))
+	read := func(name string, into *int, least, most int) {
+		text := os.Getenv(name)
+		if number, err := strconv.Atoi(text); err == nil && least <= number && number <= most {
+			*into = number
+		} else if text != "" {
+			w.notes = append(w.notes, fmt.Sprintf("%s is %q: write a number from %d to %d", name, text, least, most))
 		}
 	}
-	return nil
+	read("ANSIBLE_VERBOSITY", &w.verbosity, 0, maxVerbosity)
+	read("ANSIBLE_VERBOSITY"+suffix, &w.verbosity, 0, maxVerbosity)
+	read("WORKER"+suffix, &w.options.Concurrency, 1, math.MaxInt32)
+	read("MAX_CONCURRENT_RECONCILES"+suffix, &w.options.Concurrency, 1, math.MaxInt32)
 }
 
 // locate makes the path of a playbook or role absolute.
@@ -93,10 +119,8 @@ func (w *watch) locate(watchesFile string, c *content) (err error) {
 		return errors.New("it needs either a playbook or a role")
 	}
 	if c.Playbook != "" {
-		if c.Playbook, err = sdk.Locate(watchesFile, c.Playbook); err != nil {
-			return fmt.Errorf("playbook: %w", err)
-		}
-		return nil
+		c.Playbook, err = sdk.Locate(watchesFile, c.Playbook)
+		return adapt.At(err, "playbook")
 	}
 	for _, dir := range w.roleDirs {
 		if _, err := os.Stat(filepath.Join(dir, c.Role)); err == nil && !filepath.IsAbs(c.Role) {
@@ -109,7 +133,7 @@ func (w *watch) locate(watchesFile string, c *content) (err error) {
 	}
 	found, err := sdk.Locate(watchesFile, c.Role)
 	if err != nil {
-		return fmt.Errorf("the role %q is not in %s: correct its name, or set ANSIBLE_ROLES_PATH", c.Role, strings.Join(w.roleDirs, ", "))
+		return adapt.At(fmt.Errorf("the role %q is not in %s: correct its name, or set ANSIBLE_ROLES_PATH", c.Role, strings.Join(w.roleDirs, ", ")), "role")
 	}
 	c.Role = found
 	return nil

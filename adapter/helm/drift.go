@@ -68,7 +68,7 @@ func (p *pass) repairOne(ctx context.Context, wanted *unstructured.Unstructured,
 	if err != nil || good[live.GetUID()] == live.GetResourceVersion() || live.GetDeletionTimestamp() != nil {
 		return live, err
 	}
-	if isKept(live) { // as helm itself would honour
+	if isKept(live) && !isKept(wanted) { // as helm itself would honour
 		sdk.Mark(wanted, "annotations", "helm.sh/resource-policy", "keep")
 	}
 	if outlivesOwner(wanted) {

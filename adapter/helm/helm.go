@@ -13,7 +13,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/gopf-dev/gopf/adapter/internal/process"
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
@@ -25,7 +24,7 @@ type Options struct {
 	Program string
 	// Period is for watches without a reconcilePeriod. The default is 1 minute.
 	Period time.Duration
-	// Timeout ends one run of helm. The default is 10 minutes.
+	// Timeout ends one run of helm. The default is none.
 	Timeout time.Duration
 	// Concurrency is how many objects of a kind are synced at once. The default is
 	// the number of CPUs, and at least 4.
@@ -47,7 +46,7 @@ func Register(op *runtime.Operator, watchesFile string, options Options) error {
 	if err != nil {
 		return err
 	}
-	helm := &program{path: cmp.Or(options.Program, "helm"), timeout: cmp.Or(options.Timeout, process.DefaultTimeout)}
+	helm := &program{path: cmp.Or(options.Program, "helm"), timeout: options.Timeout}
 	watches, err := sdk.ReadWatches(watchesFile, text, func(w *watch) error {
 		w.helm, w.defaultPeriod = helm, cmp.Or(options.Period, time.Minute)
 		return w.prepare(watchesFile)
@@ -60,10 +59,10 @@ func Register(op *runtime.Operator, watchesFile string, options Options) error {
 	}))
 	op.OnStartup("helm-"+watches[0].GVK().GroupKind().String(), func(ctx context.Context) error { return handler.Permanent(helm.identify(ctx)) })
 	for _, w := range watches {
-		// A pass runs helm up to three times: to compare, to upgrade and to roll back.
-		kind := w.Open(op, handler.Timeout(3*helm.timeout+time.Minute), handler.Concurrency(cmp.Or(options.Concurrency, max(goruntime.NumCPU(), 4))))
-		kind.OnSync("helm", w.sync)
-		finalizers.OnDelete(kind, "helm-uninstall", w.uninstall)
+		w.Register(op, sdk.Handlers{
+			SyncID: "helm", Sync: w.sync, DeleteID: "helm-uninstall", Delete: w.uninstall, Finalizers: finalizers,
+			Options: append(w.YieldToEarlier(), handler.Concurrency(cmp.Or(options.Concurrency, max(goruntime.NumCPU(), 4)))), // an object has one release
+		})
 	}
 	return nil
 }

@@ -2,8 +2,10 @@ package helm
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -33,4 +35,21 @@ func parseManifest(text string) (all []client.Object, err error) {
 		}
 		all = append(all, objects...)
 	}
+}
+
+// sameObjects compares manifests by what they hold, since versions of Helm lay them out differently.
+func sameObjects(a, b string) bool {
+	texts := func(manifest string) (texts []string) {
+		objects, err := parseManifest(manifest)
+		if err != nil {
+			return []string{manifest}
+		}
+		for _, o := range objects {
+			text, _ := json.Marshal(o) // it came from JSON
+			texts = append(texts, string(text))
+		}
+		slices.Sort(texts)
+		return texts
+	}
+	return a == b || slices.Equal(texts(a), texts(b))
 }

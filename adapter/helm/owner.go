@@ -3,6 +3,7 @@ package helm
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,7 +15,7 @@ import (
 )
 
 func isKept(o *unstructured.Unstructured) bool {
-	return o.GetAnnotations()["helm.sh/resource-policy"] == "keep"
+	return strings.EqualFold(strings.TrimSpace(o.GetAnnotations()["helm.sh/resource-policy"]), "keep")
 }
 
 // outlivesOwner is true of what the garbage collector must leave alone. Deleting a

@@ -1,14 +1,14 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +16,7 @@ import (
 
 	"github.com/gopf-dev/gopf/adapter/internal/kubeproxy"
 	"github.com/gopf-dev/gopf/adapter/internal/process"
+	"github.com/gopf-dev/gopf/adapter/internal/sdk"
 )
 
 const installHint = "install Helm from https://helm.sh or conda-forge's kubernetes-helm, and put it in PATH"
@@ -63,24 +64,35 @@ func (p *pass) run(ctx context.Context, values map[string]any, command string, a
 		return nil, err
 	}
 	defer proxy.Close()
-	args = slices.Concat([]string{command, p.name}, args, []string{"--namespace=" + p.namespace})
+	helm := p.watch.helm
+	// Without the flag, helm would give a hook five minutes.
+	args = slices.Concat([]string{command, p.name}, args, []string{"--namespace=" + p.namespace, "--timeout=" + cmp.Or(helm.timeout, sdk.Never).String()})
 	if values != nil {
-		flags, err := p.writeValues(proxy.Dir, values)
+		flags, err := valueFlags(proxy.Dir, values)
 		if err != nil {
 			return nil, err
 		}
-		args = slices.Concat(args, flags, []string{"--output=json", p.watch.Chart})
+		chart, err := p.watch.chartFor(proxy.Dir, p.absent)
+		if err != nil {
+			return nil, err
+		}
+		args = slices.Concat(args, flags, []string{"--output=json", chart})
 	}
-	return process.Command{
-		Program: p.watch.helm.path, Args: args, Dir: proxy.Dir, Withhold: kubeproxy.Overrides(),
+	out, err := process.Command{
+		Program: helm.path, Args: args, Dir: p.watch.projectDir(), Withhold: kubeproxy.Overrides(),
 		Env:     slices.Concat(proxy.Env(), pinnedEnv, []string{"TMPDIR=" + proxy.Dir}),
-		Timeout: p.watch.helm.timeout, MaxOutput: maxRelease, Log: p.Log.V(1), Fix: installHint,
+		Timeout: helm.timeout, MaxOutput: maxRelease, Log: p.Log.V(1), Fix: installHint,
 	}.Output(ctx)
+	return out, withoutWarnings(err)
 }
 
 // render runs install or upgrade, and returns the release that came of it.
 func (p *pass) render(ctx context.Context, command string, args ...string) (*release, error) {
 	out, err := p.run(ctx, p.values, command, args...)
+	if absent := absentDependencies(err); absent != nil && p.absent == nil {
+		p.absent = absent
+		out, err = p.run(ctx, p.values, command, args...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,28 +103,10 @@ func (p *pass) render(ctx context.Context, command string, args ...string) (*rel
 	return &made, nil
 }
 
-// Helm reads values as YAML, which forbids or folds these where JSON leaves them bare.
-var unfitForYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
-
-// writeValues puts the values and overrides in files, and returns the flags that name them.
-func (p *pass) writeValues(dir string, values map[string]any) ([]string, error) {
-	text, err := json.Marshal(values)
-	if err != nil {
-		return nil, err
+// withoutWarnings leaves only the error of what helm has written to stderr.
+func withoutWarnings(err error) error {
+	if exit, exited := errors.AsType[*process.ExitError](err); exited {
+		exit.Stderr = exit.Stderr[strings.Index(exit.Stderr, "\nError: ")+1:]
 	}
-	files := map[string]string{
-		"values.yaml": unfitForYAML.ReplaceAllStringFunc(string(text), func(char string) string { return fmt.Sprintf(`\u%04x`, []rune(char)[0]) }) + "\n",
-	}
-	flags := []string{"--values=values.yaml"}
-	for i, key := range p.watch.overrideKeys() {
-		name := fmt.Sprintf("override-%d", i)
-		files[name] = p.watch.OverrideValues[key]
-		flags = append(flags, "--set-file="+key+"="+name)
-	}
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			return nil, err
-		}
-	}
-	return flags, nil
+	return err
 }

@@ -27,10 +27,13 @@ type pass struct {
 	owner           *unstructured.Unstructured
 	name, namespace string
 	values          map[string]any
+	// absent names the chart's dependencies that helm has found missing.
+	absent []string
 }
 
-func (w *watch) newPass(r *sdk.Request) *pass {
-	return &pass{Request: r, watch: w, owner: r.Object.DeepCopy(), name: r.Object.GetName(), namespace: cmp.Or(r.Object.GetNamespace(), metav1.NamespaceDefault)}
+func (w *watch) newPass(ctx context.Context, r *sdk.Request) (*pass, error) {
+	owner, err := w.View(ctx, r)
+	return &pass{Request: r, watch: w, owner: owner, name: r.Object.GetName(), namespace: cmp.Or(r.Object.GetNamespace(), metav1.NamespaceDefault)}, err
 }
 
 // nameIsValid also makes the name safe as an argument of helm.
@@ -39,17 +42,21 @@ func (p *pass) nameIsValid() bool {
 }
 
 // flag reads a true-or-false annotation.
-func (p *pass) flag(name string, fallback bool) (bool, error) {
+func (p *pass) flag(name string, fallback bool) bool {
 	text := p.owner.GetAnnotations()[prefix+name]
 	value, err := strconv.ParseBool(cmp.Or(text, strconv.FormatBool(fallback)))
 	if err != nil {
-		return false, handler.Permanent(fmt.Errorf("the annotation %s is %q: write true or false", prefix+name, text))
+		p.Eventf(corev1.EventTypeWarning, "AnnotationIgnored", "The annotation %s is %q, and counts as %t: write true or false", prefix+name, text, fallback)
+		return fallback
 	}
-	return value, nil
+	return value
 }
 
 func (w *watch) sync(ctx context.Context, r *sdk.Request) (any, error) {
-	p := w.newPass(r)
+	p, err := w.newPass(ctx, r)
+	if err != nil {
+		return nil, err
+	}
 	finalizers.Remove(r)
 	r.SetCondition(metav1.Condition{Type: "Initialized", Status: metav1.ConditionTrue, Reason: "Initialized"})
 	period, err := w.Period(r.Object, prefix+"reconcile-period", w.defaultPeriod)
@@ -73,14 +80,11 @@ func (p *pass) readSpec() error {
 	if !p.nameIsValid() {
 		return handler.Permanent(fmt.Errorf("%q cannot name a release: use at most %d lower-case letters, digits, '-' and '.'", p.name, maxReleaseName))
 	}
-	switch spec := p.owner.Object["spec"].(type) {
-	case nil:
-		p.values = map[string]any{}
-	case map[string]any:
-		p.values = spec
-	default:
+	spec, isMap := p.owner.Object["spec"].(map[string]any)
+	if !isMap && p.owner.Object["spec"] != nil {
 		return handler.Permanent(errors.New("the spec is not a map: it holds the chart's values"))
 	}
+	p.values = withOverrides(spec, p.watch.overrides)
 	return nil
 }
 
@@ -102,7 +106,7 @@ func (p *pass) converge(ctx context.Context) (*release, error) {
 	if err != nil {
 		return nil, p.irreconcilable(err)
 	}
-	if candidate.Manifest == current.Manifest {
+	if sameObjects(candidate.Manifest, current.Manifest) {
 		return current, nil
 	}
 	return p.upgrade(ctx, current)
@@ -136,19 +140,14 @@ func (p *pass) install(ctx context.Context, earlier history) (*release, error) {
 }
 
 func (p *pass) upgrade(ctx context.Context, current *release) (*release, error) {
-	force, err := p.flag("upgrade-force", false)
-	forceBack, backErr := p.flag("rollback-force", true)
-	if err = cmp.Or(err, backErr); err != nil {
-		return nil, p.releaseFailed("UpgradeError", err)
-	}
 	helm := p.watch.helm
-	upgraded, err := p.render(ctx, "upgrade", append(helm.writeFlags(force), "--reset-values")...)
+	upgraded, err := p.render(ctx, "upgrade", append(helm.writeFlags(p.flag("upgrade-force", false)), "--reset-values")...)
 	if err == nil {
 		p.noteChange("Upgraded the release", upgraded)
 		return upgraded, nil
 	}
 	if p.leftFailure(ctx) {
-		if _, undoErr := p.run(ctx, nil, "rollback", append([]string{strconv.Itoa(current.Version)}, helm.writeFlags(forceBack)...)...); undoErr != nil {
+		if _, undoErr := p.run(ctx, nil, "rollback", append([]string{strconv.Itoa(current.Version)}, helm.writeFlags(p.flag("rollback-force", true))...)...); undoErr != nil {
 			err = fmt.Errorf("%w; rolling back failed too: %w", err, undoErr)
 		}
 	}

@@ -15,9 +15,9 @@ import (
 )
 
 func (w *watch) uninstall(ctx context.Context, r *sdk.Request) error {
-	p := w.newPass(r)
-	if !p.nameIsValid() {
-		return nil
+	p, err := w.newPass(ctx, r)
+	if err != nil || !p.nameIsValid() {
+		return err
 	}
 	remains, err := p.remove(ctx)
 	if err != nil {
@@ -44,10 +44,7 @@ func (p *pass) remove(ctx context.Context) (remains string, err error) {
 	if err != nil {
 		return "", err
 	}
-	wait, err := p.flag("uninstall-wait", false)
-	if err != nil {
-		return "", err
-	}
+	wait := p.flag("uninstall-wait", false)
 	if revisions[0].Labels["status"] != "uninstalled" {
 		if err := p.disownKept(ctx, last); err != nil {
 			return "", err

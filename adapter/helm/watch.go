@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/adapter/internal/sdk"
-	"github.com/gopf-dev/gopf/internal/data/textfile"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // watch is one entry of the watches file.
@@ -25,44 +25,47 @@ type watch struct {
 	OverrideValues map[string]string `json:"overrideValues"`
 	DryRunOption   string            `json:"dryRunOption"`
 
-	chartName     string
+	// file is the watches file.
+	file      string
+	chartName string
+	// overrides is OverrideValues as a tree of values.
+	overrides     map[string]any
 	helm          *program
 	defaultPeriod time.Duration
 }
 
-func (w *watch) prepare(watchesFile string) (err error) {
+func (w *watch) prepare(watchesFile string) error {
+	w.file, w.overrides = watchesFile, map[string]any{}
+	var problems []error
 	switch w.DryRunOption {
-	case "", "true":
+	case "", "true", "none", "false": // the SDK's comparison is a dry run whatever this says
 		w.DryRunOption = "client"
 	case "client", "server":
 	default:
-		return fmt.Errorf("dryRunOption %q is not supported: use client or server", w.DryRunOption)
+		problems = append(problems, adapt.At(fmt.Errorf("%q is not supported: use client or server", w.DryRunOption), "dryRunOption"))
 	}
-	if err := w.findChart(watchesFile); err != nil {
-		return fmt.Errorf("chart: %w", err)
-	}
+	problems = append(problems, adapt.At(w.findChart(), "chart"))
 	for _, key := range w.overrideKeys() {
-		if key == "" || strings.ContainsAny(key, "=,") {
-			return fmt.Errorf("overrideValues: %q is not a path: write one like image.tag, without '=' or ','", key)
+		text, err := expand(w.OverrideValues[key])
+		if err == nil {
+			err = override(w.overrides, key, text)
 		}
-		if w.OverrideValues[key], err = expand(w.OverrideValues[key]); err != nil {
-			return fmt.Errorf("overrideValues: %s: %w", key, err)
-		}
+		problems = append(problems, adapt.At(err, "overrideValues", key))
 	}
-	return nil
+	return errors.Join(problems...)
 }
 
 func (w *watch) overrideKeys() []string { return slices.Sorted(maps.Keys(w.OverrideValues)) }
 
-func (w *watch) findChart(watchesFile string) (err error) {
+func (w *watch) findChart() (err error) {
 	if w.Chart == "" {
 		return errors.New("it is missing: name the chart's directory")
 	}
-	if w.Chart, err = sdk.Locate(watchesFile, w.Chart); err != nil {
+	if w.Chart, err = sdk.Locate(w.file, w.Chart); err != nil {
 		return err
 	}
 	path := filepath.Join(w.Chart, "Chart.yaml")
-	text, err := textfile.Read(path)
+	text, err := adapt.ReadText(path)
 	if err != nil {
 		return fmt.Errorf("%w: name the directory of an unpacked chart", err)
 	}

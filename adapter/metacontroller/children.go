@@ -2,7 +2,6 @@ package metacontroller
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 const (
@@ -29,29 +28,36 @@ type child struct {
 	rule
 	strategy updateStrategy
 	kind     schema.GroupVersionKind
+	// path leads to the rule in the manifest.
+	path []any
 }
 
 // childOptions finds the children's kinds, and says how each is owned.
 func (c *controller) childOptions(kinds *kinds) (options []handler.Option, err error) {
 	for i := range c.children {
-		ch := &c.children[i]
-		if ch.kind, err = kinds.find(ch.rule); err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(c.children[:i], func(other child) bool { return other.kind.GroupKind() == ch.kind.GroupKind() }) {
-			return nil, fmt.Errorf("it has %s as children twice: keep one", ch.Resource)
-		}
-		how, err := ch.strategy.options()
+		option, err := c.childOption(kinds, i)
 		if err != nil {
-			return nil, fmt.Errorf("the updateStrategy of %s: %w", ch.Resource, err)
+			return nil, adapt.At(err, c.children[i].path...)
 		}
-		how = append(how, handler.Inherit(c.made, formerManager))
-		if !c.isDecorator() {
-			how = append(how, handler.AdoptMatching(c.childSelector))
-		}
-		options = append(options, handler.Owns(ch.APIVersion, ch.kind.Kind, how...))
+		options = append(options, option)
 	}
 	return options, nil
+}
+
+func (c *controller) childOption(kinds *kinds, i int) (option handler.Option, err error) {
+	ch := &c.children[i]
+	if ch.kind, err = kinds.find(ch.rule); err != nil {
+		return option, adapt.At(err, "resource")
+	}
+	if slices.ContainsFunc(c.children[:i], func(other child) bool { return other.kind.GroupKind() == ch.kind.GroupKind() }) {
+		return option, fmt.Errorf("%s is there twice: keep one", ch.Resource)
+	}
+	how, err := ch.strategy.options()
+	how = append(how, handler.Inherit(c.made, formerManager))
+	if !c.isDecorator() {
+		how = append(how, handler.AdoptMatching(c.childSelector))
+	}
+	return handler.Owns(ch.APIVersion, ch.kind.Kind, how...), adapt.At(err, "updateStrategy")
 }
 
 // made tells this controller's among the objects that a parent controls.
@@ -68,13 +74,9 @@ func (c *controller) childSelector(parent *object) (labels.Selector, error) {
 		return labels.SelectorFromSet(labels.Set{generatedLabel: string(parent.GetUID())}), nil
 	}
 	given, _, _ := unstructured.NestedFieldNoCopy(parent.Object, "spec", "selector")
-	text, err := json.Marshal(given)
+	selector, err := adapt.Decode[metav1.LabelSelector](given)
 	if err != nil {
-		return nil, err
-	}
-	selector, err := config.Strict[metav1.LabelSelector](text)
-	if err != nil {
-		return nil, fmt.Errorf("spec.selector: %w", err)
+		return nil, adapt.At(err, "spec", "selector")
 	}
 	if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		return nil, errors.New("spec.selector is empty: give it matchLabels, or set generateSelector on the controller")
@@ -117,6 +119,14 @@ func (c *controller) observe(ctx context.Context, r *request, h *hook) (shown ob
 	return shown, all, nil
 }
 
+// childOf finds the rule for an object's kind, or returns nil.
+func (c *controller) childOf(o *object) *child {
+	if at := slices.IndexFunc(c.children, func(ch child) bool { return ch.kind.GroupKind() == o.GroupVersionKind().GroupKind() }); at >= 0 {
+		return &c.children[at]
+	}
+	return nil
+}
+
 // desire checks a hook's children, and gives them the controller's marks.
 func (c *controller) desire(parent *object, listed []fields) ([]*object, error) {
 	desired := make([]*object, len(listed))
@@ -125,8 +135,9 @@ func (c *controller) desire(parent *object, listed []fields) ([]*object, error) 
 		if o.GetAPIVersion() == "" || o.GetKind() == "" || o.GetName() == "" {
 			return nil, fmt.Errorf("child %d lacks apiVersion, kind or metadata.name", i+1)
 		}
-		if !slices.ContainsFunc(c.children, func(ch child) bool { return ch.kind == o.GroupVersionKind() }) {
-			return nil, fmt.Errorf("%s %s in %s is of no kind that the controller lists as its children: add the resource there", o.GetKind(), o.GetName(), o.GetAPIVersion())
+		// Metacontroller would delete and make it in turn, for ever.
+		if ch := c.childOf(o); ch != nil && ch.kind != o.GroupVersionKind() {
+			return nil, fmt.Errorf("%s %s is in %s, but the controller lists %s in %s: use one version", o.GetKind(), o.GetName(), o.GetAPIVersion(), ch.Resource, ch.APIVersion)
 		}
 		if err := c.mark(parent, o); err != nil {
 			return nil, fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -73,13 +73,13 @@ func newController(m manifest, resolve map[string]string) (*controller, error) {
 		}
 		h, err := newHook(name, given, spec.EndpointConfigs, resolve)
 		if err != nil {
-			problems = append(problems, fmt.Errorf("spec.hooks.%s: %w", name, err))
+			problems = append(problems, adapt.At(err, "spec", "hooks", name))
 		}
 		return h
 	}
 	c.sync, c.finalize, c.customize = open("sync", spec.Hooks.Sync), open("finalize", spec.Hooks.Finalize), open("customize", spec.Hooks.Customize)
 	if spec.Hooks.Sync == nil && spec.Hooks.Finalize == nil {
-		problems = append(problems, errors.New("spec.hooks has neither sync nor finalize: add one"))
+		problems = append(problems, adapt.At(errors.New("it has neither sync nor finalize: add one"), "spec", "hooks"))
 	}
 	if len(problems) == 0 {
 		problems = append(problems, checkUsed(spec.EndpointConfigs, c.hooks()))
@@ -88,20 +88,19 @@ func newController(m manifest, resolve map[string]string) (*controller, error) {
 }
 
 func (c *controller) readComposite() (commonSpec, error) {
-	doc, err := config.Strict[document[compositeSpec]](c.text)
+	doc, err := adapt.Decode[document[compositeSpec]](c.section.Value)
 	spec := doc.Spec
-	c.parents, c.generateSelector = []parent{{parentRule: spec.ParentResource.parentRule}}, spec.GenerateSelector
-	for _, r := range spec.ChildResources {
-		c.children = append(c.children, child{rule: r.rule, strategy: r.UpdateStrategy})
+	c.parents, c.generateSelector = []parent{{parentRule: spec.ParentResource.parentRule, path: []any{"spec", "parentResource"}}}, spec.GenerateSelector
+	for i, r := range spec.ChildResources {
+		c.children = append(c.children, child{rule: r.rule, strategy: r.UpdateStrategy, path: []any{"spec", "childResources", i}})
 	}
-	return spec.commonSpec, cmp.Or(err, c.readFieldPaths(spec.ParentResource.RevisionHistory.FieldPaths))
+	return spec.commonSpec, cmp.Or(err, adapt.At(c.readFieldPaths(spec.ParentResource.RevisionHistory.FieldPaths), "spec", "parentResource", "revisionHistory"))
 }
 
 func (c *controller) readFieldPaths(paths []string) error {
-	const field = "spec.parentResource.revisionHistory.fieldPaths"
 	for _, path := range paths {
 		if slices.Contains(strings.Split(path, "."), "") {
-			return fmt.Errorf("%s has %q, which is no path: write it like spec.template", field, path)
+			return fmt.Errorf("fieldPaths has %q, which is no path: write it like spec.template", path)
 		}
 	}
 	switch rolls := slices.ContainsFunc(c.children, func(ch child) bool { return ch.strategy.rolls() }); {
@@ -110,21 +109,21 @@ func (c *controller) readFieldPaths(paths []string) error {
 	case rolls:
 		c.fieldPaths = paths
 	case len(paths) > 0:
-		return fmt.Errorf("%s would have no effect: remove it, or give a child the method RollingRecreate or RollingInPlace", field)
+		return errors.New("fieldPaths would have no effect: remove it, or give a child the method RollingRecreate or RollingInPlace")
 	}
 	return nil
 }
 
 func (c *controller) readDecorator() (commonSpec, error) {
-	doc, err := config.Strict[document[decoratorSpec]](c.text)
-	for _, r := range doc.Spec.Resources {
-		c.parents = append(c.parents, parent{r.parentRule, r.AnnotationSelector})
+	doc, err := adapt.Decode[document[decoratorSpec]](c.section.Value)
+	for i, r := range doc.Spec.Resources {
+		c.parents = append(c.parents, parent{r.parentRule, r.AnnotationSelector, []any{"spec", "resources", i}})
 	}
-	for _, r := range doc.Spec.Attachments {
-		c.children = append(c.children, child{rule: r.rule, strategy: updateStrategy{Method: r.UpdateStrategy.Method}})
+	for i, r := range doc.Spec.Attachments {
+		c.children = append(c.children, child{rule: r.rule, strategy: updateStrategy{Method: r.UpdateStrategy.Method}, path: []any{"spec", "attachments", i}})
 	}
 	if len(c.parents) == 0 {
-		err = cmp.Or(err, errors.New("spec.resources is empty: name what to decorate"))
+		err = cmp.Or(err, adapt.At(errors.New("it is empty: name what to decorate"), "spec", "resources"))
 	}
 	return doc.Spec.commonSpec, err
 }
@@ -153,10 +152,10 @@ func (c *controller) register(op *runtime.Operator, kinds *kinds) error {
 	}
 	for i, p := range c.parents {
 		if slices.ContainsFunc(c.parents[:i], func(other parent) bool { return other.rule == p.rule }) {
-			return fmt.Errorf("spec.resources has %s twice: keep one", p.Resource)
+			return adapt.At(fmt.Errorf("%s is there twice: keep one", p.Resource), p.path...)
 		}
 		if err := c.registerParent(op, kinds, p, slices.Clone(options)); err != nil {
-			return err
+			return adapt.At(err, p.path...)
 		}
 	}
 	return nil
@@ -165,7 +164,7 @@ func (c *controller) register(op *runtime.Operator, kinds *kinds) error {
 func (c *controller) registerParent(op *runtime.Operator, kinds *kinds, p parent, options []handler.Option) error {
 	kind, err := kinds.find(p.rule)
 	if err != nil {
-		return err
+		return adapt.At(err, "resource")
 	}
 	selects, err := p.selector()
 	if err != nil {
@@ -178,5 +177,6 @@ func (c *controller) registerParent(op *runtime.Operator, kinds *kinds, p parent
 	handler.For[object](op, p.APIVersion, kind.Kind, handler.Guest()).OnSync(c.id(), func(ctx context.Context, r *request) (any, error) {
 		return nil, c.reconcile(ctx, r, p, !selects(r.Object))
 	}, options...)
+	adapt.Give(op, kind, c.id(), adapt.PlainChildren)
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // secretsLife is how long credentials that work are used without being read again.
@@ -68,7 +70,8 @@ func newEndpoint(spec webhookSpec, configs []endpointConfig, resolve map[string]
 func checkUsed(configs []endpointConfig, hooks []*hook) error {
 	for i, config := range configs {
 		if !slices.ContainsFunc(hooks, func(h *hook) bool { return h.shared == &configs[i] }) {
-			return fmt.Errorf("spec.endpointConfigs[%d] would have no effect, since no webhook without other credentials has the host %q: correct the host, or remove the entry", i, config.Host)
+			return adapt.At(fmt.Errorf("endpointConfigs[%d] would have no effect, since no webhook without other credentials has the host %q: correct the host, or remove the entry",
+				i, config.Host), "spec", "endpointConfigs", i)
 		}
 	}
 	return nil
@@ -87,7 +90,7 @@ func (w webhookSpec) target() (*url.URL, error) {
 	}
 	target, err := url.Parse(text)
 	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return nil, errors.New("the webhook's URL is not valid: write it like http://hook.team/sync")
+		return nil, adapt.At(errors.New("the webhook's URL is not valid: write it like http://hook.team/sync"), "url")
 	}
 	return target, nil
 }

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 const (
@@ -21,8 +24,10 @@ const (
 
 // manifest is one controller, as its file has it.
 type manifest struct {
-	file, kind, name string
-	text             json.RawMessage
+	kind, name string
+	labels     labels.Set
+	text       json.RawMessage
+	section    adapt.Section
 }
 
 // contents is what matters in the files.
@@ -39,7 +44,7 @@ func readFiles(paths []string) (*contents, error) {
 			return nil, err
 		}
 		if err := found.read(path, data); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, err
 		}
 	}
 	if len(found.manifests) == 0 {
@@ -49,27 +54,33 @@ func readFiles(paths []string) (*contents, error) {
 }
 
 func (c *contents) read(path string, data []byte) error {
-	objects, err := handler.ParseYAML(data)
-	if err != nil {
-		return err
+	if _, err := handler.ParseYAML(data); err != nil { // it refuses what is no object
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	for _, object := range objects {
-		text, err := json.Marshal(object)
-		if err != nil {
-			return err
-		}
-		switch kind := object.GetObjectKind().GroupVersionKind(); {
+	documents, err := adapt.Documents(path, data)
+	return errors.Join(err, c.readObjects(documents))
+}
+
+func (c *contents) readObjects(sections []adapt.Section) error {
+	var problems []error
+	for _, section := range sections {
+		o := &object{}
+		o.Object, _ = section.Value.(fields)
+		text, err := json.Marshal(o.Object)
+		switch kind := o.GroupVersionKind(); {
+		case strings.HasSuffix(kind.Kind, "List"):
+			problems = append(problems, c.readObjects(section.Field("items").Items()))
 		case kind == apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"):
 			c.crds = append(c.crds, apiextensionsv1.CustomResourceDefinition{})
-			err = json.Unmarshal(text, &c.crds[len(c.crds)-1])
+			if json.Unmarshal(text, &c.crds[len(c.crds)-1]) != nil {
+				_, err = adapt.Decode[apiextensionsv1.CustomResourceDefinition](o.Object) // it names the key
+			}
 		case kind.Group == group || isController(kind):
-			err = c.add(kind, manifest{path, kind.Kind, object.GetName(), text})
+			err = c.add(kind, manifest{kind.Kind, o.GetName(), o.GetLabels(), text, section})
 		}
-		if err != nil {
-			return err
-		}
+		problems = append(problems, section.Locate(err))
 	}
-	return nil
+	return errors.Join(problems...)
 }
 
 func isController(kind schema.GroupVersionKind) bool {
@@ -84,7 +95,7 @@ func (c *contents) add(kind schema.GroupVersionKind, m manifest) error {
 	case m.name == "":
 		return errors.New("a controller has no metadata.name: give it one")
 	case earlier >= 0:
-		return fmt.Errorf("%s %s is also in %s: keep one", m.kind, m.name, c.manifests[earlier].file)
+		return fmt.Errorf("%s %s is also in %s: keep one", m.kind, m.name, c.manifests[earlier].section.Place())
 	}
 	c.manifests = append(c.manifests, m)
 	return nil

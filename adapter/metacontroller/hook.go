@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 const (
@@ -56,15 +57,15 @@ func newHook(name string, spec *hookSpec, configs []endpointConfig, resolve map[
 	}
 	switch {
 	case !h.v2 && cmp.Or(spec.Version, "v1") != "v1":
-		return nil, fmt.Errorf("version %q is not supported: write v1 or v2", spec.Version)
+		return nil, adapt.At(fmt.Errorf("the version %q is not supported: write v1 or v2", spec.Version), "version")
 	case mode != "" && mode != "strict" && mode != "loose":
-		return nil, fmt.Errorf("responseUnMarshallMode %q is not supported: write strict or loose", mode)
+		return nil, adapt.At(fmt.Errorf("%q is not supported: write strict or loose", mode), "webhook", "responseUnMarshallMode")
 	case h.timeout <= 0:
-		return nil, fmt.Errorf("the timeout %v is not above zero: write it like 10s", h.timeout)
+		return nil, adapt.At(fmt.Errorf("%v is not above zero: write it like 10s", h.timeout), "webhook", "timeout")
 	}
 	var err error
 	h.endpoint, err = newEndpoint(web, configs, resolve)
-	return h, err
+	return h, adapt.At(err, "webhook")
 }
 
 // failure names the hook. It leaves out the URL's user and query, which may hold

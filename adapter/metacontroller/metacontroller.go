@@ -5,11 +5,14 @@ package metacontroller
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -26,6 +29,8 @@ type Options struct {
 	// Related names the resources that customize hooks ask for, such as "secrets" or
 	// "deployments.apps", for the generated RBAC.
 	Related []string
+	// Selector, unless empty, is a label selector for the controllers to run.
+	Selector string
 }
 
 // Register adds a sync handler to op for each parent kind of each controller. Those
@@ -38,16 +43,22 @@ func Register(op *runtime.Operator, options Options) error {
 	if err != nil {
 		return err
 	}
+	selector, err := labels.Parse(options.Selector)
+	if err != nil {
+		return fmt.Errorf("the selector of controllers: %w", err)
+	}
+	chosen := slices.DeleteFunc(found.manifests, func(m manifest) bool { return !selector.Matches(m.labels) })
+	if len(chosen) == 0 {
+		return fmt.Errorf("no controller in %q has the labels %s: correct the selector", options.Files, selector)
+	}
 	kinds := newKinds(op, found.crds, options.Cluster)
 	var problems []error
-	for _, m := range found.manifests {
+	for _, m := range chosen {
 		c, err := newController(m, options.Resolve)
 		if err == nil {
-			err = c.register(op, kinds)
+			adapt.From(op, m.section.Place(), func() { err = c.register(op, kinds) })
 		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %s %s: %w", m.file, m.kind, m.name, err))
-		}
+		problems = append(problems, m.section.Locate(err))
 	}
 	for _, text := range options.Related {
 		resource := schema.ParseGroupResource(text)

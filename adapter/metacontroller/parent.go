@@ -6,19 +6,23 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // parent is one kind that a controller serves.
 type parent struct {
 	parentRule
 	annotations annotationSelector
+	// path leads to the rule in the manifest.
+	path []any
 }
 
 // selector returns the test for the objects that the sync hook is called for.
 func (p parent) selector() (func(*object) bool, error) {
 	byLabels, err := metav1.LabelSelectorAsSelector(&p.LabelSelector)
 	if err != nil {
-		return nil, fmt.Errorf("the labelSelector of %s: %w", p.Resource, err)
+		return nil, adapt.At(err, "labelSelector")
 	}
 	// These are matched by hand, since an annotation's value need not be fit for a label.
 	tests := slices.Clone(p.annotations.MatchExpressions)
@@ -27,7 +31,7 @@ func (p parent) selector() (func(*object) bool, error) {
 	}
 	for _, test := range tests {
 		if _, valid := passes(test, nil); !valid {
-			return nil, fmt.Errorf("the annotationSelector of %s: write %q with In or NotIn and values, or with Exists or DoesNotExist and none", p.Resource, test.Key)
+			return nil, adapt.At(fmt.Errorf("the annotationSelector of %s needs %q with In or NotIn and values, or with Exists or DoesNotExist and none", p.Resource, test.Key), "annotationSelector")
 		}
 	}
 	return func(o *object) bool {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // fields is a JSON object.
@@ -41,6 +43,10 @@ func decode[Reply any](body []byte, strict bool) (reply Reply, err error) {
 		return reply, errors.New("its answer is not a JSON object")
 	}
 	refused, err := strictjson.UnmarshalStrict(body, &reply)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		got, _, _ := strings.Cut(mismatch.Value, " ") // a number comes with its value
+		err = fmt.Errorf("cannot unmarshal %s in %s, where it takes %s", got, mismatch.Field, adapt.Shape(mismatch.Type))
+	}
 	if err == nil && strict && len(refused) > 0 {
 		err = fmt.Errorf("%w; correct it, or set responseUnMarshallMode to loose", refused[0])
 	}

@@ -87,8 +87,8 @@ func (o *rollout) place(ctx context.Context, wanted, existing []*object) (err er
 		byKey[childKey(child, child.GetNamespace())] = child
 	}
 	for _, want := range wanted {
-		ch := o.children[slices.IndexFunc(o.children, func(ch child) bool { return ch.kind == want.GroupVersionKind() })]
-		if !ch.strategy.rolls() {
+		ch := o.childOf(want)
+		if ch == nil || !ch.strategy.rolls() {
 			continue
 		}
 		key := wantedKey(o.r.Object, want)

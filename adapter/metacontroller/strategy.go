@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 func (s updateStrategy) rolls() bool {
@@ -23,13 +24,13 @@ func (s updateStrategy) options() (options []handler.ChildOption, err error) {
 		options = append(options, handler.Recreate())
 	case "InPlace", "RollingInPlace":
 	default:
-		return nil, fmt.Errorf("method %q is not supported: write OnDelete, Recreate, InPlace, RollingRecreate or RollingInPlace", s.Method)
+		return nil, adapt.At(fmt.Errorf("the method %q is not supported: write OnDelete, Recreate, InPlace, RollingRecreate or RollingInPlace", s.Method), "method")
 	}
 	switch checks := s.StatusChecks.Conditions; {
 	case len(checks) > 0 && !s.rolls():
-		return nil, errors.New("statusChecks would have no effect: remove them, or set method to RollingRecreate or RollingInPlace")
+		return nil, adapt.At(errors.New("statusChecks would have no effect: remove them, or set method to RollingRecreate or RollingInPlace"), "statusChecks")
 	case slices.ContainsFunc(checks, func(check conditionCheck) bool { return check.Type == "" }):
-		return nil, errors.New("one of statusChecks.conditions has no type: add it")
+		return nil, adapt.At(errors.New("one of its conditions has no type: add it"), "statusChecks")
 	}
 	return options, nil
 }

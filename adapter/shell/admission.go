@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -23,6 +24,8 @@ type admissionBinding struct {
 	binding
 	kind   contextType
 	config admissionConfig
+	// place is where the hook's config has it.
+	place string
 }
 
 type admissionAnswer struct {
@@ -32,11 +35,11 @@ type admissionAnswer struct {
 	Patch    []byte   `json:"patch"`
 }
 
-func (h *hook) addAdmission(kind contextType, c admissionConfig) error {
+func (h *hook) addAdmission(kind contextType, c admissionConfig, place string) error {
 	if len(validation.IsDNS1123Subdomain(c.Name)) > 0 || strings.Count(c.Name, ".") < 2 {
-		return fmt.Errorf("name %q is not a webhook's: write one like policy.example.com", c.Name)
+		return adapt.At(fmt.Errorf("%q is not a webhook's name: write one like policy.example.com", c.Name), "name")
 	}
-	b := &admissionBinding{h.newBinding("", c.bindingConfig, queueConfig{}), kind, c}
+	b := &admissionBinding{h.newBinding("", c.bindingConfig, queueConfig{}), kind, c, place}
 	h.admissions = append(h.admissions, b)
 	return b.include(c.Snapshots)
 }
@@ -44,21 +47,25 @@ func (h *hook) addAdmission(kind contextType, c admissionConfig) error {
 func (a *adapter) serveWebhooks(op *runtime.Operator) error {
 	for _, h := range a.hooks {
 		for _, b := range h.admissions {
-			c, answer := b.config, admission.HandlerFunc(func(ctx context.Context, r admission.Request) admission.Response { return a.admit(ctx, b, r) })
-			if b.kind == validating {
-				op.ServeValidation(registrationv1.ValidatingWebhook{
-					Name: c.Name, Rules: c.Rules, MatchConditions: c.MatchConditions, ObjectSelector: c.LabelSelector, NamespaceSelector: c.Namespace.LabelSelector,
-					FailurePolicy: c.FailurePolicy, SideEffects: c.SideEffects, TimeoutSeconds: c.TimeoutSeconds,
-				}, answer)
-				continue
-			}
-			op.ServeMutation(registrationv1.MutatingWebhook{
-				Name: c.Name, Rules: c.Rules, MatchConditions: c.MatchConditions, ObjectSelector: c.LabelSelector, NamespaceSelector: c.Namespace.LabelSelector,
-				FailurePolicy: c.FailurePolicy, SideEffects: c.SideEffects, TimeoutSeconds: c.TimeoutSeconds,
-			}, answer)
+			adapt.From(op, b.place, func() { a.serveAdmission(op, b) })
 		}
 	}
 	return a.serveConversions(op)
+}
+
+func (a *adapter) serveAdmission(op *runtime.Operator, b *admissionBinding) {
+	c, answer := b.config, admission.HandlerFunc(func(ctx context.Context, r admission.Request) admission.Response { return a.admit(ctx, b, r) })
+	if b.kind == validating {
+		op.ServeValidation(registrationv1.ValidatingWebhook{
+			Name: c.Name, Rules: c.Rules, MatchConditions: c.MatchConditions, ObjectSelector: c.LabelSelector, NamespaceSelector: c.Namespace.LabelSelector,
+			FailurePolicy: c.FailurePolicy, SideEffects: c.SideEffects, TimeoutSeconds: c.TimeoutSeconds,
+		}, answer)
+		return
+	}
+	op.ServeMutation(registrationv1.MutatingWebhook{
+		Name: c.Name, Rules: c.Rules, MatchConditions: c.MatchConditions, ObjectSelector: c.LabelSelector, NamespaceSelector: c.Namespace.LabelSelector,
+		FailurePolicy: c.FailurePolicy, SideEffects: c.SideEffects, TimeoutSeconds: c.TimeoutSeconds,
+	}, answer)
 }
 
 func (a *adapter) admit(ctx context.Context, b *admissionBinding, request admission.Request) admission.Response {

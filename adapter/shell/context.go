@@ -31,12 +31,15 @@ type bindingContext struct {
 	FromVersion string            `json:"fromVersion,omitempty"`
 	ToVersion   string            `json:"toVersion,omitempty"`
 	Review      k8sruntime.Object `json:"review,omitempty"`
+	legacyResource
 }
 
 // contextOf needs the session's lock.
 func (s *session) contextOf(t task, snapshots map[string][]item) bindingContext {
 	c := bindingContext{Binding: t.name, Type: t.kind, Snapshots: snapshots}
 	switch {
+	case t.hook.legacy:
+		return legacyContext(t)
 	case t.group != "":
 		c.Type, c.GroupName = group, t.group
 	case t.kind == synchronization:

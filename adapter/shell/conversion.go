@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -58,8 +59,10 @@ func (a *adapter) serveConversions(op *runtime.Operator) error {
 		}
 	}
 	for _, crd := range slices.Sorted(maps.Keys(steps)) {
-		op.ServeConversion(crd, func(ctx context.Context, request apiextensionsv1.ConversionRequest) ([]k8sruntime.RawExtension, error) {
-			return a.convert(ctx, steps[crd], request)
+		adapt.From(op, steps[crd][0].hook.config.Place("kubernetesCustomResourceConversion"), func() {
+			op.ServeConversion(crd, func(ctx context.Context, request apiextensionsv1.ConversionRequest) ([]k8sruntime.RawExtension, error) {
+				return a.convert(ctx, steps[crd], request)
+			})
 		})
 	}
 	return nil

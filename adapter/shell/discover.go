@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/adapter/internal/process"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 const configTimeout = time.Minute
@@ -40,13 +40,10 @@ func (a *adapter) load(ctx context.Context, dir string) (root string, err error)
 	var problems []error
 	for _, name := range names {
 		h := &hook{name: name, path: filepath.Join(root, name)}
-		declared, err := a.askConfig(ctx, root, h)
-		if err == nil {
-			err = h.configure(declared, kinds)
+		if h.config, err = a.askConfig(ctx, root, h); err == nil {
+			err = h.configure(kinds)
 		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("hook %s: %w", name, err))
-		}
+		problems = append(problems, err)
 		a.hooks = append(a.hooks, h)
 	}
 	return root, errors.Join(problems...)
@@ -85,7 +82,7 @@ func findHooks(root, dir string, above []fs.FileInfo) (names []string, err error
 	return names, nil
 }
 
-func (a *adapter) askConfig(ctx context.Context, root string, h *hook) (declared hookConfig, err error) {
+func (a *adapter) askConfig(ctx context.Context, root string, h *hook) (declared adapt.Section, err error) {
 	command := process.Command{Program: h.path, Args: []string{"--config"}, Dir: root, Env: a.Env, Timeout: configTimeout, MaxOutput: maxFile}
 	disconnect, err := connect(ctx, &command, a.Cluster)
 	if err != nil {
@@ -94,14 +91,14 @@ func (a *adapter) askConfig(ctx context.Context, root string, h *hook) (declared
 	defer disconnect()
 	output, err := command.Output(ctx)
 	if err != nil {
-		return declared, fmt.Errorf("--config: %w", err)
+		return declared, fmt.Errorf("hook %s: --config: %w", h.name, err)
 	}
-	documents, err := config.Decode[hookConfig](output)
+	documents, err := adapt.Documents("hook "+h.name+", in the output of --config", output)
 	if err != nil {
-		return declared, fmt.Errorf("the output of --config: %w", err)
+		return declared, err
 	}
 	if len(documents) != 1 {
-		return declared, fmt.Errorf("--config printed %d documents: print one, as YAML or JSON", len(documents))
+		return declared, fmt.Errorf("hook %s: --config printed %d documents: print one, as YAML or JSON", h.name, len(documents))
 	}
 	return documents[0], nil
 }

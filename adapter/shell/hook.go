@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gopf-dev/gopf/adapter/shell/internal/jq"
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/timer"
 )
 
@@ -24,7 +27,10 @@ const (
 
 // hook is an executable file and its checked configuration.
 type hook struct {
-	name, path  string
+	name, path string
+	// config is what it prints for --config, and legacy is set if that has no configVersion.
+	config      adapt.Section
+	legacy      bool
 	startup     *int
 	limiter     *rate.Limiter
 	sources     []*source
@@ -44,6 +50,8 @@ type binding struct {
 // source is a kubernetes binding.
 type source struct {
 	binding
+	// place is where the hook's config has it.
+	place                    string
 	resource                 resource
 	selector                 selector
 	filter                   string
@@ -64,51 +72,76 @@ type schedule struct {
 	times timer.Schedule
 }
 
-func (h *hook) configure(c hookConfig, kinds *resolver) error {
-	if c.ConfigVersion != "v1" {
-		return fmt.Errorf("configVersion %q is not supported: write configVersion: v1", c.ConfigVersion)
+func (h *hook) configure(kinds *resolver) error {
+	c, err := h.readConfig()
+	if err != nil {
+		return h.config.Locate(err)
 	}
 	if c.OnStartup == nil && len(c.Schedule)+len(c.Kubernetes)+len(c.Validating)+len(c.Mutating)+len(c.Conversion) == 0 {
-		return errors.New("it has no binding: add one, such as onStartup, schedule or kubernetes")
+		return fmt.Errorf("hook %s: it has no binding: add one, such as onStartup, schedule or kubernetes", h.name)
 	}
 	var problems []error
 	note := func(field string, i int, errs ...error) {
-		for _, err := range errs {
-			if err != nil {
-				problems = append(problems, fmt.Errorf("%s[%d]: %w", field, i, err))
-			}
-		}
+		problems = append(problems, adapt.At(errors.Join(errs...), field, i))
 	}
 	h.startup, h.limiter = c.OnStartup, rate.NewLimiter(rate.Inf, 1)
 	if s := c.Settings; s != nil {
 		if s.MinInterval.Duration <= 0 || s.Burst <= 0 {
-			problems = append(problems, errors.New("settings: give both executionMinInterval and executionBurst, above zero"))
+			problems = append(problems, adapt.At(errors.New("give both executionMinInterval and executionBurst, above zero"), "settings"))
 		}
 		h.limiter = rate.NewLimiter(rate.Every(s.MinInterval.Duration), s.Burst)
 	}
+	watches := "kubernetes"
+	if h.legacy {
+		watches = legacyWatches
+	}
 	for i, k := range c.Kubernetes {
-		s := &source{binding: h.newBinding("kubernetes", k.bindingConfig, k.queueConfig)}
-		note("kubernetes", i, s.configure(k, kinds)...)
+		s := &source{binding: h.newBinding(watches, k.bindingConfig, k.queueConfig), place: h.config.Place(watches, i)}
+		note(watches, i, s.configure(k, kinds)...)
 		h.sources = append(h.sources, s)
 	}
 	for i, k := range c.Kubernetes {
-		note("kubernetes", i, h.sources[i].include(k.Snapshots))
+		note(watches, i, h.sources[i].include(k.Snapshots))
 	}
 	for i, k := range c.Schedule {
-		s := &schedule{h.newBinding("schedule", k.bindingConfig, k.queueConfig), timer.Cron(k.Crontab)}
-		note("schedule", i, s.times.Err(), s.include(k.Snapshots))
-		h.schedules = append(h.schedules, s)
+		s := &schedule{h.newBinding("schedule", k.bindingConfig, k.queueConfig), parseCrontab(k.Crontab)}
+		// One such as "0 0 30 2 *" is how a schedule is switched off.
+		if err := s.times.Err(); err == nil || !strings.Contains(err.Error(), "it never fires") {
+			note("schedule", i, adapt.At(err, "crontab"))
+			h.schedules = append(h.schedules, s)
+		}
+		note("schedule", i, s.include(k.Snapshots))
 	}
 	for i, k := range c.Validating {
-		note("kubernetesValidating", i, h.addAdmission(validating, k))
+		note("kubernetesValidating", i, h.addAdmission(validating, k, h.config.Place("kubernetesValidating", i)))
 	}
 	for i, k := range c.Mutating {
-		note("kubernetesMutating", i, h.addAdmission(mutating, k))
+		note("kubernetesMutating", i, h.addAdmission(mutating, k, h.config.Place("kubernetesMutating", i)))
 	}
 	for i, k := range c.Conversion {
 		note("kubernetesCustomResourceConversion", i, h.addConversion(k))
 	}
-	return errors.Join(problems...)
+	return h.config.Locate(errors.Join(problems...))
+}
+
+func (h *hook) readConfig() (hookConfig, error) {
+	switch version := h.config.Field("configVersion").Value; version {
+	case "v1":
+		return adapt.Decode[hookConfig](h.config.Value)
+	case nil, "v0":
+		h.legacy = true
+		return readLegacyConfig(h.config.Value)
+	default:
+		return hookConfig{}, adapt.At(fmt.Errorf("%v is not supported: write configVersion: v1", version), "configVersion")
+	}
+}
+
+// parseCrontab takes times in the process's zone, as shell-operator does, unless the line names one.
+func parseCrontab(line string) timer.Schedule {
+	if strings.Contains(line, "TZ=") {
+		return timer.Cron(line)
+	}
+	return timer.Cron(line, timer.In(time.Local))
 }
 
 func (h *hook) newBinding(defaultName string, b bindingConfig, q queueConfig) binding {
@@ -126,7 +159,7 @@ func (b *binding) include(names []string) error {
 	}
 	for _, name := range names {
 		if found[name] != 1 {
-			return fmt.Errorf("includeSnapshotsFrom: %d kubernetes bindings are called %q: give that name to exactly one", found[name], name)
+			return adapt.At(fmt.Errorf("%d kubernetes bindings are called %q: give that name to exactly one", found[name], name), "includeSnapshotsFrom")
 		}
 	}
 	return nil
@@ -138,16 +171,14 @@ func (s *source) configure(c kubernetesConfig, kinds *resolver) (problems []erro
 	s.events = *cmp.Or(c.OnEvent, c.WatchEvent, &all)
 	for _, event := range s.events {
 		if !slices.Contains(all, event) {
-			problems = append(problems, fmt.Errorf("executeHookOnEvent: %q is not an event: use Added, Modified or Deleted", event))
+			problems = append(problems, adapt.At(fmt.Errorf("%q is not an event: use Added, Modified or Deleted", event), "executeHookOnEvent"))
 		}
 	}
 	if s.filter = c.JQFilter; s.filter != "" {
-		if err := jq.Check(s.filter); err != nil {
-			problems = append(problems, fmt.Errorf("jqFilter: %w", err))
-		}
+		problems = append(problems, adapt.At(jq.Check(s.filter), "jqFilter"))
 	}
 	var kindErr, selectorErr error
 	s.resource, kindErr = kinds.expect(c.APIVersion, c.Kind)
 	s.selector, selectorErr = newSelector(c)
-	return append(problems, kindErr, selectorErr)
+	return append(problems, adapt.At(kindErr, "kind"), selectorErr)
 }

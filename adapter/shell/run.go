@@ -2,6 +2,7 @@ package shell
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,10 +13,10 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/adapter/internal/process"
-	"github.com/gopf-dev/gopf/internal/data/textfile"
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/yamlfile"
 )
 
@@ -42,11 +43,11 @@ func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []
 		return failure
 	}
 	// All files are checked first, so that nonsense in any changes nothing.
-	operations, patchErr := readList[operation](files, patchFile)
+	operations, patchErr := readList(files, patchFile, decodeStrictly[operation])
 	if failure != nil {
 		return errors.Join(failure, s.patcher.apply(ctx, slices.DeleteFunc(operations, func(o operation) bool { return !o.outlivesFailure() })))
 	}
-	measures, metricsErr := readList[measure](files, metricsFile)
+	measures, metricsErr := readList(files, metricsFile, decodeKnownKeys[measure])
 	if metricsErr == nil && len(operations) > 0 {
 		_, metricsErr = hookMetrics.after(h.name, measures)
 	}
@@ -63,7 +64,7 @@ func (s *session) run(ctx context.Context, log logr.Logger, h *hook, contexts []
 }
 
 // readList reads a file of entries, and checks each.
-func readList[T interface{ check() error }](files runFiles, file runFile) ([]T, error) {
+func readList[T interface{ check() error }](files runFiles, file runFile, decode func([]byte) (T, error)) ([]T, error) {
 	data, err := files.read(file)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func readList[T interface{ check() error }](files runFiles, file runFile) ([]T, 
 	}
 	entries := make([]T, len(documents))
 	for i, document := range documents {
-		if entries[i], err = config.Strict[T](document); err == nil {
+		if entries[i], err = decode(document); err == nil {
 			err = entries[i].check()
 		}
 		if err != nil {
@@ -84,9 +85,26 @@ func readList[T interface{ check() error }](files runFiles, file runFile) ([]T, 
 	return entries, nil
 }
 
+func decodeStrictly[T any](document []byte) (entry T, err error) {
+	var value any
+	if err := utiljson.Unmarshal(document, &value); err != nil {
+		return entry, err
+	}
+	return adapt.Decode[T](value)
+}
+
+// decodeKnownKeys passes over the others, and takes keys in any case, as shell-operator does.
+func decodeKnownKeys[T any](document []byte) (entry T, err error) {
+	err = json.Unmarshal(document, &entry)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%s must be %s", cmp.Or(mismatch.Field, "it"), adapt.Shape(mismatch.Type))
+	}
+	return entry, err
+}
+
 // splitDocuments reads JSON values that follow one another, or else YAML documents.
 func splitDocuments(data []byte) (documents [][]byte, err error) {
-	if data, err = textfile.Decode(data); err != nil {
+	if data, err = adapt.DecodeText(data); err != nil {
 		return nil, err
 	}
 	for values := json.NewDecoder(bytes.NewReader(data)); ; {
@@ -112,7 +130,7 @@ func readAnswer[T any](files runFiles, file runFile) (answer T, err error) {
 		err = fmt.Errorf("the hook wrote %d answers: write one", len(documents))
 	}
 	if err == nil {
-		answer, err = config.Strict[T](documents[0])
+		answer, err = decodeKnownKeys[T](documents[0])
 	}
 	if err != nil {
 		return answer, fmt.Errorf("%s: %w", file, err)

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // selector picks a binding's objects out of the watch that it shares with others.
@@ -24,18 +26,18 @@ func newSelector(c kubernetesConfig) (s selector, err error) {
 	s = selector{names: c.NameSelector.MatchNames, namespaces: c.Namespace.NameSelector.MatchNames, fields: c.FieldSelector.MatchExpressions}
 	for _, r := range s.fields {
 		if _, known := wantsEqual[r.Operator]; !known || r.Field == "" {
-			return s, fmt.Errorf("fieldSelector: %q %q is not a test: give a field, and one of =, ==, Equals, != and NotEquals", r.Field, r.Operator)
+			return s, adapt.At(fmt.Errorf("%q %q is not a test: give a field, and one of =, ==, Equals, != and NotEquals", r.Field, r.Operator), "fieldSelector")
 		}
 	}
 	if c.LabelSelector != nil {
 		if s.labels, err = metav1.LabelSelectorAsSelector(c.LabelSelector); err != nil {
-			return s, fmt.Errorf("labelSelector: %w", err)
+			return s, adapt.At(err, "labelSelector")
 		}
 	}
 	if c.Namespace.LabelSelector != nil {
 		s.namespaces = nil
 		if s.namespaceLabels, err = metav1.LabelSelectorAsSelector(c.Namespace.LabelSelector); err != nil {
-			return s, fmt.Errorf("namespace.labelSelector: %w", err)
+			return s, adapt.At(err, "namespace", "labelSelector")
 		}
 	}
 	return s, nil

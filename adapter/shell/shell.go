@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/gopf-dev/gopf/adapter/internal/process"
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 	"github.com/gopf-dev/gopf/runtime"
 )
 
@@ -30,7 +30,7 @@ type Options struct {
 	Cluster *rest.Config
 	// Env holds KEY=value entries that hooks get besides the operator's environment.
 	Env []string
-	// Timeout ends a run of a hook. The default is 10 minutes.
+	// Timeout ends a run of a hook. The default is none.
 	Timeout time.Duration
 	// RetryDelay follows a first failure, and doubles up to 32 seconds. The default is 5 seconds.
 	RetryDelay time.Duration
@@ -50,7 +50,7 @@ func Register(ctx context.Context, op *runtime.Operator, dir string, options Opt
 	if options.Timeout < 0 || options.RetryDelay < 0 {
 		return errors.New("the hooks' timeout and retry delay must not be negative")
 	}
-	options.Timeout, options.RetryDelay = cmp.Or(options.Timeout, process.DefaultTimeout), cmp.Or(options.RetryDelay, 5*time.Second)
+	options.RetryDelay = cmp.Or(options.RetryDelay, 5*time.Second)
 	a := &adapter{Options: options}
 	root, err := a.load(ctx, dir)
 	if err != nil {
@@ -86,16 +86,20 @@ func (a *adapter) observe(op *runtime.Operator) {
 				op.Configure(describe(r.kind.GroupVersion().String(), r.kind.Kind, r.plural))
 			}
 			for _, kind := range s.needs() {
-				if observed[kind] {
-					continue
+				if !observed[kind] {
+					adapt.From(op, s.place, func() { a.observeKind(op, kind) })
 				}
 				observed[kind] = true
-				handler.For[unstructured.Unstructured](op, kind.GroupVersion().String(), kind.Kind).Observe(handler.Observer[unstructured.Unstructured]{
-					Put:    func(o *unstructured.Unstructured) { a.session.Load().receive(news{kind: kind, object: o}) },
-					Remove: func(o *unstructured.Unstructured) { a.session.Load().receive(news{kind: kind, object: o, gone: true}) },
-					Listed: func() { a.session.Load().receive(news{kind: kind}) },
-				})
+				adapt.ObserveIn(op, kind, s.selector.namespaces)
 			}
 		}
 	}
+}
+
+func (a *adapter) observeKind(op *runtime.Operator, kind schema.GroupVersionKind) {
+	handler.For[unstructured.Unstructured](op, kind.GroupVersion().String(), kind.Kind).Observe(handler.Observer[unstructured.Unstructured]{
+		Put:    func(o *unstructured.Unstructured) { a.session.Load().receive(news{kind: kind, object: o}) },
+		Remove: func(o *unstructured.Unstructured) { a.session.Load().receive(news{kind: kind, object: o, gone: true}) },
+		Listed: func() { a.session.Load().receive(news{kind: kind}) },
+	})
 }

@@ -32,6 +32,8 @@ type adapter struct {
 	// define declares the adapter's flags. register is called once they are parsed,
 	// and returns a usageError for a mistake in them.
 	define func(flags *pflag.FlagSet) (register func(ctx context.Context, in adapterInput) error)
+	// toolkit is the command line of the toolkit's own program.
+	toolkit toolkit
 }
 
 // adapters is filled by the init function of each run_NAME.go.
@@ -55,6 +57,9 @@ func (in adapterInput) cluster() (*rest.Config, error) {
 	if err := parseFlags(flags, own); err != nil {
 		return nil, err
 	}
+	if given := operator.Of(in.op).Config; given != nil && *kubeconfig+*contextName == "" {
+		return given, nil
+	}
 	target, err := connect.Find(*kubeconfig, *contextName)
 	return target.Config, err
 }
@@ -76,22 +81,35 @@ func runAdapter(ctx context.Context, flags *pflag.FlagSet, args []string) error 
 		return usageError{fmt.Errorf("%q is not an adapter: name one of %s", args[0], strings.Join(names, ", "))}
 	}
 	flags.SetOutput(io.Discard)
-	name := flags.String("name", "gopf-"+args[0], "the operator's name, which keys its finalizer, ledger and lease")
-	register := chosen.define(flags)
-	own, others := splitArgs(flags, args[1:])
-	if err := parseFlags(flags, own); err != nil {
+	in, register, err := chosen.parse(flags, "gopf-"+args[0], args[1:], os.Stderr)
+	if err != nil {
 		return err
 	}
-	op := runtime.New(*name)
-	if slices.ContainsFunc(others, isHelp) || len(others) > 0 && others[0] == "help" {
+	if slices.ContainsFunc(in.args, isHelp) || len(in.args) > 0 && in.args[0] == "help" {
 		fmt.Printf("%s.\n\nAdapter flags:\n%s\n", chosen.summary, flags.FlagUsages())
-	} else if err := register(ctx, adapterInput{op, others}); err != nil {
+	} else if err := register(ctx, in); err != nil {
 		return errors.Join(context.Cause(ctx), err)
 	}
-	if code := cli.Main(ctx, operator.Of(op), "gopf run "+args[0], others, os.Stdout, os.Stderr); code != 0 {
+	if code := cli.Main(ctx, operator.Of(in.op), "gopf run "+args[0], in.args, os.Stdout, os.Stderr); code != 0 {
 		return exitCode(code)
 	}
 	return nil
+}
+
+// parse makes an operator that has the settings in args, and nothing registered yet.
+func (a adapter) parse(flags *pflag.FlagSet, defaultName string, args []string, notes io.Writer) (in adapterInput, register func(context.Context, adapterInput) error, err error) {
+	name := flags.String("name", defaultName, "the operator's name, which keys its finalizer, ledger and lease")
+	register = a.define(flags)
+	a.toolkit.define(flags)
+	if a.toolkit.respell != nil {
+		args = a.toolkit.respell(flags, args)
+	}
+	own, others := splitArgs(flags, args)
+	if err := parseFlags(flags, own); err != nil {
+		return in, nil, err
+	}
+	in = adapterInput{runtime.New(*name), others}
+	return in, register, a.toolkit.apply(flags, operator.Of(in.op), notes)
 }
 
 func isHelp(arg string) bool { return arg == "--help" || arg == "-h" }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -9,7 +10,10 @@ import (
 )
 
 func init() {
-	adapters["helm"] = adapter{summary: "Run the charts of an Operator SDK Helm operator", define: defineHelm}
+	adapters["helm"] = adapter{summary: "Run the charts of an Operator SDK Helm operator", define: defineHelm, toolkit: toolkit{
+		health: ":8081", metrics: ":8080",
+		flags: slices.Concat(sdkToolkitFlags, []toolkitFlag{{name: "suppress-override-values", isSwitch: true, usage: "Events never show the values"}}),
+	}}
 }
 
 func defineHelm(flags *pflag.FlagSet) func(context.Context, adapterInput) error {

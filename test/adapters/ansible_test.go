@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -64,8 +65,6 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
 	startAnsible(b, sdkProject(t, map[string]string{
 		"watches.yaml": "[{" + widgetWatch + ", playbook: play.yml, vars: {fromWatch: '{{ 2 + 2 }}'}}, " +
 			"{group: example.com, version: v1, kind: Gadget, playbook: play.yml, markUnsafe: false, snakeCaseParameters: false}]",
-		// It fails like the real module, but tries no port.
-		"library/osdk_metric": "#!/bin/sh\n# WANT_JSON\njq '{failed: true, msg: .name}' \"$1\"\n",
 		"play.yml": `
 - hosts: localhost
   gather_facts: false
@@ -73,13 +72,14 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
     - {fail: {msg: ignored}, ignore_errors: true}
     - {block: [{fail: {msg: rescued}}], rescue: [{debug: {msg: fine}}]}
     - when: _example_com_gadget is defined
-      osdk_metric: {name: "{{ someText }}"}
+      fail: {msg: "{{ someText }}"}
+    - assert: {that: ["'{{ ansible_operator_meta.name }}' == 'w'", "'{{ size }}' == 'big'"]}
     - set_fact: {copied: "{{ outer_list[0].pod_ips }}"}
     - when: not mended | default(false)
       fail:
         msg: "{{ copied }}|{{ _example_com_widget_spec.outerList[0].podIPs }}|{{ _example_com_widget.kind }}|{{ fromWatch }}|{{ big + 1 }}|{{ ansible_connection }}"
 `}), ansible.Options{})
-	b.Widgets.Create("w", `{spec: {outerList: [{podIPs: "{{ 7 * 7 }}"}], big: 9007199, ansibleConnection: none, "{{ key }}": 1}}`)
+	b.Widgets.Create("w", `{spec: {size: big, outerList: [{podIPs: "{{ 7 * 7 }}"}], big: 9007199, ansibleConnection: none, "{{ key }}": 1}}`)
 	b.Equal("the failure", awaitSDKCondition(b, b.Widgets, "w", "Failure", "True"), "True Failed {{ 7 * 7 }}|{{ 7 * 7 }}|Widget|4|9007200|local")
 	b.Widgets.Patch("w", `{spec: {mended: true}}`)
 	b.Contains(b.AwaitEvent("w", "KeysOmitted"), "ansible_connection", "{{ key }}")
@@ -88,30 +88,42 @@ func TestAnsibleKeepsASpecAsTextAndReportsFailures(t *testing.T) {
 
 	gadgets := b.Objects("example.com/v1", "Gadget")
 	gadgets.Create("g", `{spec: {someText: "{{ 7 * 7 }}"}}`)
-	b.Contains(awaitSDKCondition(b, gadgets, "g", "Failure", "True"), "osdk_metric is not supported", "\n49")
+	b.Equal("the failure", awaitSDKCondition(b, gadgets, "g", "Failure", "True"), "True Failed 49")
 }
 
 // puppet stands in for ansible-playbook, so that a test can act as the role at no cost in CPU.
 type puppet struct {
 	*bed.Bed
+	run  *bed.Run
 	dir  string
 	runs int
 }
 
 func newPuppet(b *bed.Bed, watch string) *puppet {
-	watches := sdkProject(b.T, map[string]string{"watches.yaml": "[{" + widgetWatch + ", playbook: program" + watch + "}]", "program": `#!/bin/sh
+	return newPuppetFor(b, "[{"+widgetWatch+", playbook: program"+watch+"}]", ansible.Options{})
+}
+
+func newPuppetFor(b *bed.Bed, text string, options ansible.Options) *puppet {
+	watches := sdkProject(b.T, map[string]string{"watches.yaml": text, "program": `#!/bin/sh
 cd "$(dirname "$0")"
 run=$(($(cat count) + 1)); echo $run >count
-cp "${2#*@}" vars-$run; cp "$KUBECONFIG" new; mv new kubeconfig-$run
+printf '%s|' "$@" >args-$run; cp "${2#*@}" vars-$run; cp "$KUBECONFIG" new; mv new kubeconfig-$run
 until [ -e report-$run ]; do sleep 0.1; done
 cp report-$run "$GOPF_ANSIBLE_REPORT"
 `, "count": "0"})
 	p := &puppet{Bed: b, dir: filepath.Dir(watches)}
-	startAnsible(b, watches, ansible.Options{Program: filepath.Join(p.dir, "program")})
+	options.Program = filepath.Join(p.dir, "program")
+	p.run = startAnsible(b, watches, options)
 	return p
 }
 
 func (p *puppet) file(name string) string { return filepath.Join(p.dir, fmt.Sprint(name, "-", p.runs)) }
+
+func (p *puppet) read(name string) string {
+	text, err := os.ReadFile(p.file(name))
+	p.Must(err)
+	return string(text)
+}
 
 // begin waits for the next run, and returns its connection.
 func (p *puppet) begin() (config *rest.Config) {
@@ -205,9 +217,7 @@ func TestAnsiblePeriodsNonsenseAndInheritedFinalizers(t *testing.T) {
 	b.Widgets.Create("unselected", `{}`)
 	p := newPuppet(b, ", reconcilePeriod: 1h, manageStatus: false, watchAnnotationsChanges: true, selector: {matchLabels: {a: b}}, finalizer: {name: example.com/old, vars: {state: absent}}")
 	p.begin()
-	vars, err := os.ReadFile(p.file("vars"))
-	b.Must(err)
-	b.Contains(string(vars), `"state":"absent"`)
+	b.Contains(p.read("vars"), `"state":"absent"`)
 	p.end(`not a report`)
 	b.AwaitEvent("old", "without a readable outcome")
 	p.begin()
@@ -272,5 +282,69 @@ func TestAnsibleFinalizerNamedLikeTheOperatorsRunsOnce(t *testing.T) {
 	p.begin()
 	p.end(`{}`)
 	b.Widgets.Await("w", "metadata.finalizers", `["example.com/other"]`)
+	p.assertRests()
+}
+
+func TestAnsibleWatchWithoutStatusOnlyReads(t *testing.T) {
+	b := bed.New(t)
+	actWith(b, `{apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}`)
+	secrets := b.Objects("v1", "Secret")
+	secrets.Create("s", `{metadata: {labels: {a: "true"}}}`)
+	p := newPuppetFor(b, `[{version: v1, group: "", kind: Secret, playbook: program, manageStatus: False, selector: {matchLabels: {a: true}}}]`, ansible.Options{})
+	p.begin()
+	b.Contains(p.read("vars"), `"__secret":{`)
+	p.end(`{"messages":["not yet"]}`)
+	b.AwaitLog("not yet")
+	b.Advance(time.Minute)
+	p.begin()
+	p.end(`{}`)
+	secrets.Settle("s")
+	secrets.Patch("s", `{stringData: {key: value}}`)
+	p.begin()
+	p.end(`{}`)
+	secrets.Settle("s")
+	p.run.AwaitReady()
+	for _, request := range b.Proxy.Requests() {
+		b.Equal("a write to "+request.Path, request.IsWrite() && !strings.HasSuffix(request.Path, "reviews"), false)
+	}
+	b.Equal("a complaint", strings.Contains(b.Log.String(), "permission"), false)
+}
+
+// The kind has two versions, an irregular plural, and a schema that keeps little of a status.
+func TestAnsibleServesAnOperatorsOwnCRDQuietly(t *testing.T) {
+	b := bed.New(t)
+	crd := bed.CRD("Box", `{type: object, properties: {conditions: {type: array, items: {type: object, properties: {type: {type: string}, status: {type: string}}}}}}`)
+	crd.Spec.Versions = append(crd.Spec.Versions, crd.Spec.Versions[0])
+	crd.Spec.Versions[1].Name, crd.Spec.Versions[1].Storage = "v2", false
+	b.Install(crd)
+	actWith(b, `{apiGroups: [example.com], resources: [boxs, boxs/status], verbs: ["*"]}, {apiGroups: [""], resources: [configmaps], verbs: [create]}`)
+	const watch = "- {group: example.com, kind: Box, playbook: program, "
+	p := newPuppetFor(b, watch+"version: v1, selector: {matchLabels: {in: v1}}}\n"+watch+"version: v2, selector: {matchLabels: {in: v2}}}", ansible.Options{Args: `'--tags "a b"'`})
+	boxes := b.Objects("example.com/v1", "Box")
+	for _, version := range []string{"v1", "v2"} {
+		boxes.Create(version, `{metadata: {labels: {in: `+version+`}}}`)
+		// It may not watch this dependent, and stays ready all the same.
+		p.send(p.begin(), "POST", "/api/v1/namespaces/"+b.Namespace+"/configmaps", "application/json", `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"`+version+`"}}`)
+		b.Contains(p.read("vars"), `"apiVersion":"example.com/`+version)
+		b.Contains(p.read("args"), "|--tags|a b|")
+		p.end(`{}`)
+		awaitSDKCondition(b, boxes, version, "Successful", "True")
+	}
+	b.AwaitLog("configmaps")
+	p.run.AwaitReady().Stop()
+	for _, complaint := range []string{"Problem with", "Warning", "handler.", "runtime."} {
+		b.Equal(complaint+" in the log", strings.Contains(b.Log.String(), complaint), false)
+	}
+}
+
+func TestAnsibleCanLeaveObjectsWithoutAnOwner(t *testing.T) {
+	b := bed.New(t)
+	p := newPuppetFor(b, "[{"+widgetWatch+", playbook: program, reconcilePeriod: 1m}]", ansible.Options{NoOwners: true})
+	b.Widgets.Create("w", `{metadata: {annotations: {ansible.sdk.operatorframework.io/reconcile-period: 0s}}}`)
+	p.send(p.begin(), "POST", "/api/v1/namespaces/"+b.Namespace+"/configmaps", "application/json", `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"free"}}`)
+	p.end(`{}`)
+	b.Equal("owners", b.Objects("v1", "ConfigMap").Get("free").GetOwnerReferences(), []metav1.OwnerReference{})
+	p.assertRests()
+	b.Advance(24 * time.Hour)
 	p.assertRests()
 }

@@ -213,9 +213,9 @@ spec: {parts: [{size: 1}]}
 `)
 	other := sdkProject(t, map[string]string{"Chart.yaml": "{apiVersion: v2, name: other, version: 1.0.0}", "templates/all.yaml": oneConfigMap})
 	for name, chart := range map[string]string{"ours": filepath.Join(filepath.Dir(watches), "chart"), "gone": filepath.Join(filepath.Dir(watches), "chart"), "theirs": filepath.Dir(other)} {
-		helmCLI(b, "install", name, chart, "--set=size=a")
+		helmCLI(b, "install", name, chart, "--set=size=1200000") // an integer, as the SDK gives it
 	}
-	const inherited = `{metadata: {finalizers: [helm.sdk.operatorframework.io/uninstall-release]}, spec: {size: a}}`
+	const inherited = `{metadata: {finalizers: [helm.sdk.operatorframework.io/uninstall-release]}, spec: {size: 1200000}}`
 	ours := b.Widgets.Create("ours", inherited)
 	b.Widgets.Create("gone", inherited)
 	b.Widgets.Delete("gone")
@@ -229,7 +229,7 @@ spec: {parts: [{size: 1}]}
 	b.Contains(awaitSDKCondition(b, b.Widgets, "theirs", "Irreconcilable", "True ReconcileError"), "belongs to the chart other")
 	b.Widgets.Delete("theirs")
 	b.Widgets.AwaitGone("theirs")
-	b.Equal("the other chart's size", maps.Field("theirs", "data.size"), "a")
+	b.Equal("the other chart's size", maps.Field("theirs", "data.size"), "1200000")
 
 	b.Widgets.AwaitReady("ours", "True")
 	b.Equal("finalizers", b.Widgets.Get("ours").GetFinalizers(), []string{bed.Name + "/finalizer"})
@@ -432,4 +432,46 @@ func TestHelmReadsAManifestThatRepeatsAKey(t *testing.T) {
 	maps.Await("w", "data.size", "last")
 	b.Widgets.Delete("w")
 	b.Widgets.AwaitGone("w")
+}
+
+// The chart is one that only Helm's library takes as it is.
+func TestHelmRendersAsTheSDKDoes(t *testing.T) {
+	b := bed.New(t)
+	const watch = "- {group: example.com, kind: Widget, selector: {matchLabels: {tier: 1}}, overrideValues: {metrics.enabled: true, size: 2, hosts: '{a,b}'}, "
+	watches := sdkProject(t, map[string]string{
+		"watches.yaml": watch + "version: v1, chart: charts/c}\n" + watch + "version: v1beta1, chart: ./charts/c}",
+		"charts/c/Chart.yaml": `{apiVersion: v2, name: c, version: 1.0.0, appVersion: 1.10, dependencies: [
+  {name: absent, version: 1.0.0, condition: absent.enabled}, {name: present, version: 1.0.0, condition: present.enabled}]}`,
+		"charts/c/values.yaml":                       "{absent: {enabled: false}, present: {enabled: false}}",
+		"charts/c/charts/present/Chart.yaml":         "{apiVersion: v2, name: present, version: 1.0.0}",
+		"charts/c/charts/present/templates/all.yaml": `{{ fail "it is switched off" }}`,
+		"charts/c/values.schema.json":                `{"properties": {"port": {"$ref": "file://./charts/c/defs.json#/definitions/port"}}}`,
+		"charts/c/defs.json":                         `{"definitions": {"port": {"type": "integer", "maximum": 65535}}}`,
+		"charts/c/templates/all.yaml": `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }} }
+data:
+  numbers: {{ .Values.num }} {{ printf "%d" .Values.port }} {{ gt .Values.replicas 1 }} {{ .Values.half }} {{ .Values.odd | toString | replace ":" "=" }}
+  others: {{ kindOf .Values.metrics.enabled }} {{ kindOf .Values.size }} {{ len .Values.hosts }} {{ .Chart.AppVersion }}
+`,
+	})
+	here, err := os.Getwd()
+	b.Must(err)
+	relative, err := filepath.Rel(here, helmProgram(b))
+	b.Must(err)
+	startHelm(b, watches, helm.Options{Program: relative})
+	const tier = `metadata: {labels: {tier: "1"}}`
+	b.Widgets.Create("unselected", `{}`)
+	b.Widgets.Create("w", `{`+tier+`, spec: {num: 1200000, port: 8080, replicas: 2, half: 0.5, metrics: none,
+  odd: {"a.b,c=[0]\\": [[4000000001], {x: -1200000, z: "7"}]}}}`)
+	b.Widgets.Create("bad", `{`+tier+`, spec: {port: 70000}}`)
+	maps := b.Objects("v1", "ConfigMap")
+	awaitSDKCondition(b, b.Widgets, "w", "Deployed", "True")
+	b.Equal("the numbers", maps.Field("w", "data.numbers"), `1200000 8080 true 0.5 map[a.b,c=[0]\=[[4000000001] map[x=-1200000 z=7]]]`)
+	b.Equal("the other values", maps.Field("w", "data.others"), "string string 2 1.1")
+	message := awaitSDKCondition(b, b.Widgets, "bad", "ReleaseFailed", "True InstallError")
+	b.Contains(message, "port", "535")
+	b.Equal("helm's warnings in "+message, strings.Contains(message, "symbolic link"), false)
+	b.Equal("the unselected object's status", b.Widgets.Field("unselected", "status"), "")
 }

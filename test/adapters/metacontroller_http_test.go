@@ -38,7 +38,7 @@ func TestMetacontrollerBadAnswersDeleteNothing(t *testing.T) {
 		`must be spelled "children"`: text(`{"status": {}, "Children": []}`),
 		`has the key "error"`:        text(`{"error": "no database"}`),
 		"child 1 lacks":              text(`{"children": [null]}`),
-		"of no kind":                 text(`{"children": [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x"}}]}`),
+		"use one version":            text(`{"children": [{"apiVersion": "v2", "kind": "ConfigMap", "metadata": {"name": "x"}}]}`),
 		"names to strings":           text(`{"children": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x", "labels": {"n": 1}}}]}`),
 		"declared twice":             func(c metaCall) { c.reply(`children: %s`, metaConfigMaps("x x", "")) },
 	}

@@ -81,7 +81,7 @@ func TestShellMetricsFile(t *testing.T) {
 	hook := b.Namespace
 	b.hook(hook, "kubernetes: [{kind: Widget, allowFailure: true}]", `name=$(jq -r '.[0].object.metadata.name // "first"' "$BINDING_CONTEXT_PATH")
 cat >"$METRICS_PATH" <<END
-{"name": "pets_fed", "add": 2} {"name": "pets_here", "action": "set", "value": 1, "group": "g", "labels": {"pet": "$name"}}
+{"name": "pets_fed", "add": 2, "help": "an unknown key"} {"name": "pets_here", "action": "set", "value": 1, "group": "g", "labels": {"pet": "$name"}}
 {"name": "pets_weight", "action": "observe", "value": 3, "buckets": [1, 5]}
 END
 if [ "$name" = clash ]; then echo '{"name": "pets_weight_count", "set": 1}' >>"$METRICS_PATH"; fi`)

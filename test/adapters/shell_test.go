@@ -70,10 +70,10 @@ kubernetes: [{kind: unicorns, jqFilter: "((", executeHookOnEvent: [Eaten], field
 kubernetesValidating: [{name: short}]
 settings: {executionBurst: 1}`, "")
 	b.hook("idle", "", "")
-	b.file("old", "#!/bin/sh\necho '{\"onStartup\": 1}'", 0o700)
+	b.file("old", "#!/bin/sh\necho '{\"kubernetes\": []}'", 0o700)
 	b.file("crash", "#!/bin/sh\necho alas >&2; exit 7", 0o700)
 	b.file("silent", "#!/bin/sh\n", 0o700)
-	b.Contains(refusal(), "kubernetes[0].colour", "often", `"nobody"`, `"unicorns"`, "jqFilter", `"Eaten"`, "fieldSelector", `"short"`,
+	b.Contains(refusal(), "hook field, in the output of --config: line 2: kubernetes[0].colour", "line 3: kubernetes[0].jqFilter", "often", `"nobody"`, `"unicorns"`, "jqFilter", `"Eaten"`, "fieldSelector", `"short"`,
 		"executionMinInterval", "hook idle: it has no binding", "configVersion: v1", "exit status 7: alas", "printed 0 documents")
 }
 
@@ -219,4 +219,21 @@ echo "{operation: Create, object: {apiVersion: v1, kind: ConfigMap, metadata: {n
 	run.Stop()
 	b.saw("began")
 	b.Equal("the object was created", b.Objects("v1", "ConfigMap").Get("last") != nil, true)
+}
+
+func TestShellRunsOldAndDormantHooksUnderANamespacedRole(t *testing.T) {
+	b := newShellBed(t)
+	actWith(b.Bed, `{apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}, {apiGroups: [autoscaling], resources: ["*"], verbs: [get, list, watch]}`)
+	b.file("old", shellPrelude+`if [ "${1-}" = --config ]; then
+echo '{"onStartup": 1, "onKubernetesEvent": [{"kind": "configmap", "event": ["add", "delete"], "objectName": "c", "namespaceSelector": {"matchNames": ["'$NS'"]}}]}'
+else see 'del(.resourceNamespace | select(. == $ENV.NS))'; fi`, 0o700)
+	here := "kind: HorizontalPodAutoscaler, namespace: {nameSelector: {matchNames: [" + b.Namespace + "]}}"
+	b.hook("versions", `schedule: [{crontab: "0 0 30 2 *"}]
+kubernetes: [{name: one, apiVersion: autoscaling/v1, `+here+`}, {name: two, apiVersion: autoscaling/v2, `+here+`}]`, shellSeeAll)
+	b.start(runtime.WithNamespaces("*")).AwaitReady()
+	b.await("two Synchronization []")
+	b.Objects("v1", "ConfigMap").Create("c", `{}`)
+	b.saw(`{"binding":"onStartup"}`, "one Synchronization []", "two Synchronization []",
+		`{"binding":"onKubernetesEvent","resourceEvent":"add","resourceKind":"ConfigMap","resourceName":"c"}`)
+	b.Equal("a complaint", strings.Contains(b.Log.String(), "permission"), false)
 }

@@ -36,7 +36,7 @@ kubernetes: [{name: banned, kind: cm, executeHookOnEvent: [], executeHookOnSynch
 jq '.[0] | .review.request.name as $name | {allowed: (.snapshots.banned | all(.object.metadata.name != $name)), message: "\(.type) bans \($name)"}' \
   "$BINDING_CONTEXT_PATH" >"$VALIDATING_RESPONSE_PATH"`)
 	b.hook("mutate", "kubernetesMutating: [{name: m.example.com, "+rules+"}]",
-		`jq '{allowed: true, patch: ([{op: "add", path: "/spec", value: {size: .[0].type}}] | @base64)}' "$BINDING_CONTEXT_PATH" >"$ADMISSION_RESPONSE_PATH"`)
+		`jq '{allowed: true, status: {code: 200}, uid: "u", patch: ([{op: "add", path: "/spec", value: {size: .[0].type}}] | @base64)}' "$BINDING_CONTEXT_PATH" >"$ADMISSION_RESPONSE_PATH"`)
 	b.Objects("v1", "ConfigMap").Create("bad", "{}")
 	b.start()
 	b.Eventually("both webhooks", func() bool {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,8 +20,6 @@ import (
 )
 
 const (
-	// DefaultTimeout is the Timeout of a Command that names none.
-	DefaultTimeout = 10 * time.Minute
 	// DefaultMaxOutput is the MaxOutput of a Command that names none.
 	DefaultMaxOutput = 16 << 20
 
@@ -42,7 +41,7 @@ type Command struct {
 	Env []string
 	// Withhold lists prefixes of the variables that the program does not inherit.
 	Withhold []string
-	// Timeout ends a run that takes longer.
+	// Timeout ends a run that takes longer, unless it is zero.
 	Timeout time.Duration
 	// MaxOutput ends a run that writes more bytes to stdout, or to stderr.
 	MaxOutput int
@@ -77,7 +76,7 @@ func Find(program, fix string) (string, error) {
 		return "", fmt.Errorf("cannot find the program %s: %s (%w)", program,
 			cmp.Or(fix, "install it, or add its directory to PATH"), err)
 	}
-	return path, nil
+	return filepath.Abs(path) // it may run in another directory
 }
 
 // Run runs the program and logs both of its streams.
@@ -100,9 +99,12 @@ func (c Command) run(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	timeout, most := cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.MaxOutput, DefaultMaxOutput)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it ran for longer than the limit of %s", timeout))
-	defer cancel()
+	most := cmp.Or(c.MaxOutput, DefaultMaxOutput)
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("it ran for longer than the limit of %s", c.Timeout))
+		defer cancel()
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 

@@ -4,18 +4,24 @@ package sdk
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/adapter/internal/config"
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/adapt"
 )
 
 // Request is a call for an object of a watched kind.
@@ -38,8 +44,13 @@ type Watch struct {
 	ReconcilePeriod         string                `json:"reconcilePeriod"`
 	WatchDependentResources *bool                 `json:"watchDependentResources"`
 
+	// Section is the entry as its file has it.
+	Section adapt.Section
+
 	period   time.Duration
-	selector string
+	selector labels.Selector
+	// versions are the watches of the kind, this one included, in the file's order.
+	versions []*Watch
 }
 
 func (w *Watch) common() *Watch { return w }
@@ -52,66 +63,99 @@ type Entry[T any] interface {
 
 // ReadWatches decodes the text of the file at path, and has prepare check each entry.
 func ReadWatches[T any, E Entry[T]](path string, text []byte, prepare func(E) error) ([]E, error) {
-	documents, err := config.Decode[[]T](text)
+	documents, err := adapt.Documents(path, text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
 	var entries []E
 	var problems []error
-	seen := map[schema.GroupKind]bool{}
+	byKind := map[schema.GroupKind][]*Watch{}
 	for _, document := range documents {
-		for i := range document {
-			entry := E(&document[i])
-			entries = append(entries, entry)
-			kind := entry.common().GVK().GroupKind()
-			for _, err := range []error{entry.common().check(seen[kind]), prepare(entry)} {
-				if err != nil {
-					problems = append(problems, fmt.Errorf("%s: watch %d (%s): %w", path, len(entries), kind, err))
-				}
+		if _, isList := document.Value.([]any); !isList {
+			problems = append(problems, document.Locate(errors.New(`the watches must be a list: begin each with "- "`)))
+		}
+		for _, item := range document.Items() {
+			decoded, err := adapt.DecodeLoosely[T](item.Value)
+			entry := E(&decoded)
+			w := entry.common()
+			kind := w.GVK().GroupKind()
+			if w.Section = item; err == nil {
+				err = errors.Join(w.check(byKind[kind]), prepare(entry))
 			}
-			seen[kind] = true
+			problems = append(problems, item.Locate(err))
+			if !slices.ContainsFunc(byKind[kind], w.repeats) {
+				entries, byKind[kind] = append(entries, entry), append(byKind[kind], w)
+			}
 		}
 	}
-	if len(entries) == 0 {
-		return nil, fmt.Errorf("%s has no watch: add a list item with a group, version and kind", path)
+	for _, entry := range entries {
+		entry.common().versions = byKind[entry.common().GVK().GroupKind()]
 	}
-	return entries, errors.Join(problems...)
+	if err := errors.Join(problems...); err != nil || len(entries) > 0 {
+		return entries, err
+	}
+	return nil, fmt.Errorf("%s has no watch: add a list item with a group, version and kind", path)
 }
 
-func (w *Watch) check(repeated bool) (err error) {
+// repeats reports whether a watch would do the same to the same objects as another.
+func (w *Watch) repeats(other *Watch) bool {
+	butVersion := func(w *Watch) map[string]any {
+		fields, _ := w.Section.Value.(map[string]any)
+		fields = maps.Clone(fields)
+		delete(fields, "version")
+		return fields
+	}
+	return reflect.DeepEqual(butVersion(w), butVersion(other))
+}
+
+func (w *Watch) check(earlier []*Watch) (err error) {
 	switch {
 	case w.Version == "" || w.Kind.Kind == "":
 		return errors.New("it needs a version and a kind")
-	case repeated:
-		return errors.New("an earlier watch has the same kind: remove one")
+	case slices.ContainsFunc(earlier, func(other *Watch) bool { return other.Kind == w.Kind }):
+		return adapt.At(errors.New("an earlier watch has the same kind and version: remove one"), "kind")
 	}
 	if w.period, err = time.ParseDuration(cmp.Or(w.ReconcilePeriod, "0")); err != nil || w.period < 0 {
-		return fmt.Errorf("reconcilePeriod %q is not a duration: write one like 30s or 10m", w.ReconcilePeriod)
+		return adapt.At(fmt.Errorf("%q is not a duration: write one like 30s or 10m", w.ReconcilePeriod), "reconcilePeriod")
 	}
-	if w.Selector != nil {
-		selector, err := metav1.LabelSelectorAsSelector(w.Selector)
-		if err != nil {
-			return fmt.Errorf("selector: %w", err)
-		}
-		w.selector = selector.String()
-	}
-	return nil
+	w.selector, err = metav1.LabelSelectorAsSelector(cmp.Or(w.Selector, &metav1.LabelSelector{}))
+	return adapt.At(err, "selector")
 }
 
-// Open opens the watch's kind.
-func (w *Watch) Open(op handler.Registry, opts ...handler.Option) *handler.Kind[unstructured.Unstructured] {
-	if w.selector != "" {
-		opts = append(opts, handler.Selector(w.selector))
+// YieldToEarlier returns the filters that leave an object to the watch of another version, if that comes first.
+func (w *Watch) YieldToEarlier() (filters []handler.Option) {
+	for _, earlier := range w.versions[:slices.Index(w.versions, w)] {
+		filters = append(filters, handler.When(func(o *unstructured.Unstructured) bool { return !earlier.selector.Matches(labels.Set(o.GetLabels())) }))
 	}
-	return handler.For[unstructured.Unstructured](op, w.GVK().GroupVersion().String(), w.Kind.Kind, opts...)
+	return filters
 }
+
+// View returns a copy of a request's object, in the watch's version.
+func (w *Watch) View(ctx context.Context, r *Request) (*unstructured.Unstructured, error) {
+	o := r.Object.DeepCopy()
+	if w == w.versions[0] {
+		return o, nil
+	}
+	o.SetGroupVersionKind(w.GVK())
+	// One that is gone can no longer be converted.
+	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(o), o); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("read the object in %s: %w", w.Version, err)
+	}
+	return o, nil
+}
+
+// Never stands for no period or time limit, where one has to be given.
+const Never = 100 * 365 * 24 * time.Hour
 
 // Period is the time between passes over an object: its annotation's, the watch's, or the fallback.
 func (w *Watch) Period(o *unstructured.Unstructured, annotation string, fallback time.Duration) (time.Duration, error) {
 	text := o.GetAnnotations()[annotation]
 	own, err := time.ParseDuration(cmp.Or(text, "0"))
-	if err != nil || own < 0 {
+	switch {
+	case err != nil || own < 0:
 		return 0, handler.Permanent(fmt.Errorf("the annotation %s is %q: write a duration like 30s or 10m", annotation, text))
+	case text != "" && own == 0:
+		return Never, nil
 	}
 	return max(cmp.Or(own, w.period, fallback), time.Second), nil
 }
