@@ -45,6 +45,9 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 			slot.poked = h.Cause == registry.Sync // its work is still due
 		} else {
 			slot.lastStart, slot.lastEnd, slot.syncedOn = a.began, in.Now, essenceID(a.Left)
+			if h.Cause == registry.Timer && a.failedRound > 0 { // or all whose edits waited out an outage would end together
+				slot.lastEnd = a.began.Add(a.ended.Took)
+			}
 		}
 	}
 	record.Started, record.Message = ledger.At(a.Started), outcome.Message
