@@ -23,6 +23,8 @@ const (
 	worldVariable      = "SOAK_WORLD"
 	kubeconfigVariable = "SOAK_KUBECONFIG"
 	namespaceVariable  = "SOAK_NAMESPACE"
+	// leaseVariable is 0s for an operator that elects no leader.
+	leaseVariable = "SOAK_LEASE"
 )
 
 // A Widget has its ledger in status, and a Gadget in an annotation.
@@ -36,6 +38,7 @@ type call struct {
 	// Revision is spec.count, which every edit raises.
 	Revision int
 	Key      string
+	Began    time.Time
 	Fate     fate
 }
 
@@ -50,6 +53,10 @@ func runOperator() {
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv(kubeconfigVariable))
 	exitOn(err)
 	op := runtime.New(bed.Name, runtime.WithConfig(config), runtime.WithNamespaces(os.Getenv(namespaceVariable)))
+	lease, err := time.ParseDuration(os.Getenv(leaseVariable))
+	if exitOn(err); lease > 0 {
+		op.Configure(runtime.WithLeaderElection(os.Getenv(namespaceVariable)), runtime.WithLeaseDuration(lease))
+	}
 	for _, kind := range kinds {
 		objects := handler.For[bed.Widget](op, "example.com/v1", kind, handler.Backoff(20*time.Millisecond, time.Second))
 		objects.OnCreate("provision", act(kind, "provision"))
@@ -73,7 +80,7 @@ func exitOn(err error) {
 
 func act(kind, id string) handler.Func[bed.Widget] {
 	return func(ctx context.Context, r *bed.Request) (any, error) {
-		c := call{Kind: kind, Name: r.Object.Name, UID: r.Object.UID, Handler: id, Revision: r.Object.Spec.Count, Key: r.IdempotencyKey()}
+		c := call{Kind: kind, Name: r.Object.Name, UID: r.Object.UID, Handler: id, Revision: r.Object.Spec.Count, Key: r.IdempotencyKey(), Began: time.Now()}
 		tell("begin", &c)
 		select {
 		case <-time.After(c.Fate.Takes):

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,7 +37,10 @@ type process struct {
 	random *rand.Rand
 }
 
-func (s *soak) start() {
+func (s *soak) start() { s.launch(0) }
+
+// launch starts an operator, which elects a leader unless lease is 0.
+func (s *soak) launch(lease time.Duration) {
 	s.started++
 	p := &process{exited: make(chan struct{}), tally: s.tally, random: rand.New(rand.NewPCG(*seed, uint64(s.started)))}
 	var err error
@@ -54,7 +58,7 @@ func (s *soak) start() {
 	p.cmd = exec.Command(self)
 	p.cmd.Env = append(os.Environ(),
 		worldVariable+"="+s.world.admit(s.started), kubeconfigVariable+"="+kubeconfig, namespaceVariable+"="+s.Namespace,
-		"GORACE=halt_on_error=1",
+		leaseVariable+"="+lease.String(), "GORACE=halt_on_error=1",
 		// client-go would take 45 seconds to give a dead connection up.
 		"HTTP2_READ_IDLE_TIMEOUT_SECONDS=1", "HTTP2_PING_TIMEOUT_SECONDS=2")
 	p.cmd.Stdout, p.cmd.Stderr = log, log
@@ -81,33 +85,44 @@ func (p *process) hasExited() bool {
 	}
 }
 
-// killAtWork kills the operator a moment after its next call begins, if one does soon.
-func (s *soak) killAtWork(delay time.Duration) {
+// awaitCall waits for the next call to begin, if one does soon.
+func (s *soak) awaitCall() {
 	select {
 	case <-s.world.begun:
 	case <-time.After(time.Second):
 	}
+}
+
+// killAtWork kills the operator a moment after its next call begins.
+func (s *soak) killAtWork(delay time.Duration) {
+	s.awaitCall()
 	time.Sleep(delay)
 	s.checkRules()
 	s.kill()
 	s.tally.add("SIGKILLs")
 }
 
-// kill returns once the process's last writes have landed. One that landed after
-// the next process had listed would be a repeat that no operator can avoid.
 func (s *soak) kill() {
-	p := s.process
-	if p == nil {
-		return
+	if p := s.process; p != nil {
+		s.process = nil
+		p.end()
+		s.world.dismiss()
 	}
-	s.process = nil
+}
+
+func (p *process) end() {
 	_ = p.cmd.Process.Kill() // fails only if it has exited
 	<-p.exited
-	s.world.dismiss()
-	p.fence.Lock()
-	p.gone = true
-	p.fence.Unlock()
+	p.fenceOff()
 	p.proxy.Close()
+}
+
+// fenceOff returns once the process's last writes have landed. One that landed after
+// the next process had listed would be a repeat that no operator can avoid.
+func (p *process) fenceOff() {
+	p.fence.Lock()
+	defer p.fence.Unlock()
+	p.gone = true
 }
 
 func (p *process) roll(n int) int {
@@ -118,6 +133,10 @@ func (p *process) roll(n int) int {
 
 func (p *process) disturb(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 	request := faultproxy.Describe(r)
+	if strings.Contains(request.Path, "/leases") { // only a freeze is to cost a leader its lease
+		forward.ServeHTTP(w, r)
+		return
+	}
 	if request.IsWatch() {
 		p.watching.Store(true)
 	}
@@ -125,6 +144,7 @@ func (p *process) disturb(w http.ResponseWriter, r *http.Request, forward http.H
 		p.fence.RLock()
 		defer p.fence.RUnlock()
 		if p.gone {
+			faultproxy.Fail(w, http.StatusServiceUnavailable)
 			return
 		}
 		p.tally.add("writes by the operator")

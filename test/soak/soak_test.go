@@ -49,8 +49,8 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
-	if *names < 1 || *rounds < 1 || *kills < 0 || *changes < 4*(*kills+1) {
-		t.Fatal("give at least 1 object, 1 round, and 4 changes for each kill and one more")
+	if *names < 20 || *rounds < 1 || *kills < 0 || *changes < 4*(*kills+1) {
+		t.Fatal("give at least 20 objects, 1 round, and 4 changes for each kill and one more")
 	}
 	s := &soak{Bed: bed.Serial(t), random: rand.New(rand.NewPCG(*seed, 0)), tally: &tally{counts: map[string]int{}}, logPath: t.TempDir() + "/operator.log"}
 	s.world, s.user = newWorld(s.Bed, s.tally), &user{Bed: s.Bed, tally: s.tally, objects: map[string]*wish{}}
@@ -67,6 +67,8 @@ func TestSoak(t *testing.T) {
 	for round := range *rounds {
 		s.round()
 		s.audit(fmt.Sprint("round ", round+1))
+		s.restore()
+		s.audit(fmt.Sprint("restore ", round+1))
 	}
 	s.user.deleteAll()
 	s.audit("deleting everything")
@@ -79,7 +81,7 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-// round makes changes, with faults in between. The kills are all in its first half,
+// round makes changes, with faults in between. New processes all start by its middle,
 // since a restart would cover up for a process that had lost track of an object.
 func (s *soak) round() {
 	half, faults := *changes/2, map[int][]func(){}
@@ -91,18 +93,23 @@ func (s *soak) round() {
 		faults[down] = append(faults[down], func() { s.killAtWork(delay) })
 		faults[up] = append(faults[up], s.start)
 	}
+	faults[half] = append(faults[half], s.refuseWrites, s.freezeLeader)
 	for _, fault := range []func(){s.restartServer, s.deadenConnections, s.lagWatches, s.dropEvents} {
 		at := half + s.random.IntN(half)
 		faults[at] = append(faults[at], fault)
 	}
 	for step := range *changes {
-		s.user.change(s.random.IntN(*names), s.random.IntN(100))
+		s.change()
 		for _, fault := range faults[step] {
 			fault()
 		}
-		s.checkRules()
-		time.Sleep(5 * time.Millisecond) // so that changes meet handlers at all stages
 	}
+}
+
+func (s *soak) change() {
+	s.checkRules()
+	time.Sleep(5 * time.Millisecond) // so that changes meet handlers at all stages
+	s.user.change(s.random.IntN(*names), s.random.IntN(100))
 }
 
 // restartServer leaves the operator with versions that etcd no longer has.
@@ -111,12 +118,16 @@ func (s *soak) restartServer() {
 	defer cancel()
 	s.Must(bed.Sandbox.CompactEtcd(ctx))
 	s.Must(bed.Sandbox.RestartAPIServer(ctx))
+	s.awaitKinds()
+	s.tally.add("etcd compactions")
+	s.tally.add("API server restarts")
+}
+
+func (s *soak) awaitKinds() {
 	s.Eventually("the kinds to be served again", func() bool {
 		_, err := s.user.list()
 		return err == nil
 	})
-	s.tally.add("etcd compactions")
-	s.tally.add("API server restarts")
 }
 
 func (s *soak) deadenConnections() {
@@ -181,10 +192,14 @@ func (s *soak) report(when string, problems []problem) {
 	}
 }
 
-func (s *soak) logLines(with string, last int) string {
+func (s *soak) log() string {
 	text, err := os.ReadFile(s.logPath)
 	s.Must(err)
-	lines := slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return !strings.Contains(line, with) })
+	return string(text)
+}
+
+func (s *soak) logLines(with string, last int) string {
+	lines := slices.DeleteFunc(strings.Split(s.log(), "\n"), func(line string) bool { return !strings.Contains(line, with) })
 	return strings.Join(lines[max(0, len(lines)-last):], "\n")
 }
 

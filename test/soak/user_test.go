@@ -30,6 +30,21 @@ type wish struct {
 	deleted  bool
 }
 
+func (u *user) wishes() map[string]wish {
+	all := map[string]wish{}
+	for name, w := range u.objects {
+		all[name] = *w
+	}
+	return all
+}
+
+func (u *user) rewind(wishes map[string]wish) {
+	clear(u.objects)
+	for name, w := range wishes {
+		u.objects[name] = &w
+	}
+}
+
 func blank(kind, namespace, name string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: jsondoc.Doc{
 		"apiVersion": "example.com/v1", "kind": kind, "metadata": jsondoc.Doc{"namespace": namespace, "name": name},

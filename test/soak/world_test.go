@@ -55,6 +55,11 @@ type world struct {
 	keys      map[work]string
 	calls     map[string][]string
 	broken    []problem
+	// frozen is the number of the last leader that was frozen, and atFreeze what the user had wished by then.
+	frozen   int
+	atFreeze map[string]wish
+	// Calls that begin before voidUntil may be of a history that a restore has undone. They change nothing.
+	voidUntil time.Time
 }
 
 // work is what one success settles.
@@ -99,12 +104,37 @@ func (w *world) admit(process int) string {
 func (w *world) dismiss() {
 	w.locked(func() {
 		for range w.running {
-			w.tally.add("calls cut short by SIGKILL")
+			w.tally.add("calls cut short by SIGKILL or SIGSTOP")
 		}
 		w.process = 0
 		clear(w.running)
 	})
 }
+
+// freeze dismisses a process that may yet wake.
+func (w *world) freeze(wishes map[string]wish) {
+	w.locked(func() { w.frozen, w.atFreeze = w.process, wishes })
+	w.dismiss()
+}
+
+// judgeThawed lets a call pass that the freeze may have caught just as it began.
+func (w *world) judgeThawed(c call) {
+	if known := w.atFreeze[c.Name]; c.UID != known.uid || c.Revision > known.revision || c.Handler == "teardown" && !known.deleted {
+		w.violate("call without the lease", c, "process %d was frozen at %+v", w.frozen, known)
+	}
+}
+
+// rewind restores the world along with the cluster. Every call fails until resume.
+func (w *world) rewind(resources map[types.UID]resource) {
+	w.locked(func() {
+		w.resources, w.voidUntil = resources, time.Now().Add(time.Hour)
+		clear(w.succeeded)
+	})
+}
+
+func (w *world) resume() { w.locked(func() { w.voidUntil = time.Now() }) }
+
+func (w *world) isVoid(c call) bool { return c.Began.Before(w.voidUntil) }
 
 func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 	var c call
@@ -123,6 +153,11 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 		asProcess(func() { w.end(c) })
 	} else {
 		asProcess(func() { w.begin(&c) })
+		w.locked(func() {
+			if process == w.frozen {
+				w.judgeThawed(c)
+			}
+		})
 		// The handler waits meanwhile, so nothing of this call can have been stored.
 		if stored, ok := w.stored(request.Context(), c); ok {
 			asProcess(func() { w.judge(c, stored) })
@@ -149,12 +184,17 @@ func (w *world) begin(c *call) {
 	if other, busy := w.running[c.UID]; busy {
 		w.violate("two calls at once", *c, "%s is running", other)
 	}
-	w.running[c.UID] = c.Handler
+	w.tally.add("calls on " + c.Kind + "s")
+	if w.running[c.UID] = c.Handler; w.isVoid(*c) {
+		w.tally.add("calls between a restore and the word that it was noticed")
+		c.Fate = fate{Fails: true}
+		return
+	}
 	switch job := workOf(*c); {
 	case w.succeeded[job] == w.process:
 		w.violate("success repeated", *c, "it has succeeded in this very process")
 	case w.succeeded[job] != 0:
-		w.tally.add("successes repeated because a SIGKILL came before their write")
+		w.tally.add("successes repeated because a SIGKILL or SIGSTOP came before their write")
 	}
 	if job := workOf(*c); c.Handler != "resize" {
 		if key, seen := w.keys[job]; seen && key != c.Key {
@@ -184,7 +224,9 @@ func (w *world) fateOf(c call) fate {
 }
 
 func (w *world) end(c call) {
-	delete(w.running, c.UID)
+	if delete(w.running, c.UID); w.isVoid(c) {
+		return
+	}
 	w.note(c, fmt.Sprintf("ends %+v", c.Fate))
 	switch {
 	case c.Fate.Panics:
@@ -235,6 +277,9 @@ func (w *world) stored(ctx context.Context, c call) (_ *unstructured.Unstructure
 
 // judge holds a call to what the API server had stored when it began.
 func (w *world) judge(c call, stored *unstructured.Unstructured) {
+	if w.isVoid(c) {
+		return
+	}
 	w.tally.add("calls judged against the stored object")
 	// The finalizer's removal is how the success of teardown is stored.
 	if stored.GetUID() != c.UID || !slices.Contains(stored.GetFinalizers(), operatorName.Finalizer()) {
@@ -242,12 +287,12 @@ func (w *world) judge(c call, stored *unstructured.Unstructured) {
 		return
 	}
 	settles := func(revision int64) bool { return c.Handler != "resize" || revision >= int64(c.Revision) }
-	// A Widget's result goes in one write with its ledger, and needs none of our code to read.
-	if revision, found, _ := unstructured.NestedInt64(stored.Object, "status", c.Handler); c.Kind == "Widget" && found && settles(revision) {
+	inStatus, _, _ := unstructured.NestedString(stored.Object, "status", operatornames.StatusField, bed.Name)
+	// A result goes in one write with a ledger in status, and needs none of our code to read.
+	if revision, found, _ := unstructured.NestedInt64(stored.Object, "status", c.Handler); inStatus != "" && found && settles(revision) {
 		w.violate("stored success repeated", c, "status has its result for revision %d", revision)
 		return
 	}
-	inStatus, _, _ := unstructured.NestedString(stored.Object, "status", operatornames.StatusField, bed.Name)
 	found := ledger.Find(object.Ledgers{Status: inStatus, Annotation: stored.GetAnnotations()[operatorName.Ledger()]}, c.UID)
 	if found.Err != nil {
 		w.violate("damaged ledger", c, "%v", found.Err)
