@@ -67,7 +67,7 @@ func (r *runner) addWebhooks(mgr manager.Manager, handlerClient client.Client) e
 	if err := s.configure(server, r.Webhooks, r.joined); err != nil {
 		return err
 	}
-	(&webhook.Endpoints{Catalog: catalog, Home: r.Webhooks.Namespace, Client: handlerClient, Log: r.log, Await: r.awaitHandlers}).Register(server)
+	(&webhook.Endpoints{Catalog: catalog, Home: r.Webhooks.Namespace, Client: handlerClient, Log: r.log, Await: r.awaitHandlers, Converting: s.keeper.NoteConversion}).Register(server)
 	r.webhooks = s
 	s.listening = server.StartedChecker()
 	return mgr.AddReadyzCheck(string(r.Name)+"-webhooks", func(request *http.Request) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -34,6 +35,8 @@ type Endpoints struct {
 	Log    logr.Logger
 	// Await returns once admission handlers may be called.
 	Await func(context.Context) error
+	// Converting is told of each request to convert a kind.
+	Converting func(schema.GroupKind)
 }
 
 // Register adds the endpoints to a server.

@@ -20,9 +20,6 @@ import (
 const (
 	retryInterval = time.Second
 	syncTimeout   = 30 * time.Second
-	// switchDelay lets the API server notice a CRD's first conversion webhook, of
-	// which it gives no sign. A listing before then would not be converted.
-	switchDelay = time.Second
 	// withdrawTimeout is long, since what is left behind refuses requests.
 	withdrawTimeout = 15 * time.Second
 )
@@ -46,6 +43,8 @@ type Keeper struct {
 	problem atomic.Pointer[error]
 	// trusted is set once the API server can call this process for admission.
 	trusted atomic.Bool
+	// unconverted holds, by kind, each CRD that has been given its first conversion webhook, until that is called.
+	unconverted sync.Map
 
 	// mu is held during a sync, and guards the rest.
 	mu sync.Mutex
@@ -55,8 +54,6 @@ type Keeper struct {
 	claimed map[string]bool
 	// outdated holds the kinds of the configurations that were written before a plural was known.
 	outdated map[string]bool
-	// switchedOn is set when a CRD that had no conversion webhook has been given one.
-	switchedOn bool
 	// displaced holds, by CRD, the conversion that a local run replaced.
 	displaced map[string]*apiextensionsv1.CustomResourceConversion
 }
@@ -149,13 +146,7 @@ func (k *Keeper) sync(ctx context.Context) {
 			k.serving.Store(material.Serving)
 		}
 	}
-	if k.switchedOn {
-		select {
-		case <-ctx.Done():
-		case <-time.After(switchDelay):
-		}
-		k.switchedOn = false
-	}
+	k.awaitSwitch(ctx)
 	if err = errors.Join(err, undiscovered); err != nil || k.admitting {
 		k.report(ctx, err)
 	}

@@ -170,8 +170,9 @@ func (k *Keeper) publishConversion(ctx context.Context, name string, material ce
 	default:
 		if converter != nil {
 			k.displaced[name] = crd.Spec.Conversion
+		} else {
+			k.unconverted.Store(kindOf(crd), crd)
 		}
-		k.switchedOn = k.switchedOn || converter == nil
 		crd.Spec.Conversion = k.conversionOf(name, k.Place, material.Authorities)
 	}
 	err := k.Client.Update(ctx, crd)

@@ -8,10 +8,12 @@ import (
 	"slices"
 
 	"github.com/go-logr/logr"
+	"github.com/tidwall/gjson"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -117,6 +119,9 @@ func (e *Endpoints) answerConversion(w http.ResponseWriter, r *http.Request, con
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxConversionBytes)).Decode(&review); err != nil || review.Request == nil {
 		http.Error(w, "the body is not a ConversionReview of at most 256 MiB", http.StatusBadRequest)
 		return
+	}
+	if sent := review.Request.Objects; len(sent) > 0 {
+		e.Converting(schema.FromAPIVersionAndKind(review.Request.DesiredAPIVersion, gjson.GetBytes(sent[0].Raw, "kind").Str).GroupKind())
 	}
 	objects, err := convert(*review.Request)
 	response := &apiextensionsv1.ConversionResponse{UID: review.Request.UID, ConvertedObjects: objects, Result: metav1.Status{Status: metav1.StatusSuccess}}

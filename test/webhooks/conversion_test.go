@@ -3,15 +3,19 @@ package webhooks
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -109,6 +113,31 @@ func TestConversionIsChainedAndKeepsTheLedger(t *testing.T) {
 	b.Calls.Are("create 2000", "update 2000>0")
 	b.Eventually("conversion", func() bool { return read() == allowed })
 	b.Equal("a zero value", v3.Field("d", "spec.megs"), "0")
+}
+
+func TestNothingIsReadBeforeASlowServerConvertsIt(t *testing.T) {
+	b := bed.New(t)
+	b.Install(diskCRD("Reel"))
+	b.Objects("example.com/v1", "Reel").Create("d", "spec: {size: 2G}")
+	// The CRD's update is acknowledged at once, and takes effect three seconds later.
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/customresourcedefinitions/") {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		late := r.WithContext(b.Ctx)
+		time.AfterFunc(3*time.Second, func() { forward.ServeHTTP(httptest.NewRecorder(), late) })
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		_, _ = w.Write(faultproxy.Describe(r).Body)
+	})
+	b.Start(func(op *runtime.Operator) {
+		convertDisks(op, "Reel").OnCreate("create", func(_ context.Context, r *handler.Request[diskV3]) (any, error) {
+			b.Calls.Add("create %d", r.Object.Spec.Megs)
+			return nil, nil
+		})
+	})
+	b.Calls.Await("create", 1)
+	b.Calls.Are("create 2000")
 }
 
 func TestAFailedConversionSaysWhy(t *testing.T) {
