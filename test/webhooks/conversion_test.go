@@ -117,8 +117,8 @@ func TestConversionIsChainedAndKeepsTheLedger(t *testing.T) {
 
 func TestNothingIsReadBeforeASlowServerConvertsIt(t *testing.T) {
 	b := bed.New(t)
-	b.Install(diskCRD("Reel"))
-	b.Objects("example.com/v1", "Reel").Create("d", "spec: {size: 2G}")
+	b.Install(diskCRD("Platter"))
+	b.Objects("example.com/v1", "Platter").Create("d", "spec: {size: 2G}")
 	// The CRD's update is acknowledged at once, and takes effect three seconds later.
 	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 		if r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/customresourcedefinitions/") {
@@ -131,7 +131,7 @@ func TestNothingIsReadBeforeASlowServerConvertsIt(t *testing.T) {
 		_, _ = w.Write(faultproxy.Describe(r).Body)
 	})
 	b.Start(func(op *runtime.Operator) {
-		convertDisks(op, "Reel").OnCreate("create", func(_ context.Context, r *handler.Request[diskV3]) (any, error) {
+		convertDisks(op, "Platter").OnCreate("create", func(_ context.Context, r *handler.Request[diskV3]) (any, error) {
 			b.Calls.Add("create %d", r.Object.Spec.Megs)
 			return nil, nil
 		})
