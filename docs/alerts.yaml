@@ -28,6 +28,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} {{ $labels.kind }} objects cannot be decoded or written to"
+      - alert: GopfObjectsPaused
+        expr: max by (operator, kind) (gopf_objects_paused) > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} {{ $labels.kind }} objects have been paused for a day"
       - alert: GopfWritesFailing
         expr: |
           sum by (operator, kind) (rate(gopf_writes_total{outcome="error"}[5m]))
