@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gopf-dev/gopf/internal/object/names"
+	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
@@ -52,7 +53,8 @@ func (l *look[T, S]) mayExistUnseen() bool {
 func (l *look[T, S]) stop(stage ledger.Stage, cause string) error {
 	record := l.record
 	if record.Stage != stage {
-		record.Stage, record.Nudge, record.NextName = stage, l.Nudge, ""
+		// A retry that was asked for during this call knew nothing of its outcome.
+		record.Stage, record.Nudge, record.NextName = stage, l.session.NewestNudge(), ""
 		l.set(record)
 	}
 	if stage == ledger.Missing {
@@ -68,7 +70,7 @@ func (l *look[T, S]) stop(stage ledger.Stage, cause string) error {
 func (l *look[T, S]) create(ctx context.Context) error {
 	for _, rival := range l.session.Rivals(l.name) {
 		if rival.Stage == ledger.Creating && (rival.Ended == 0 || l.request.Now().Before(rival.Ended.Time().Add(lateness))) {
-			return waiting("", l.soon("turn", maxBusyDelay), "%s is making %q", rival.Key, l.name)
+			return &registry.WaitError{Delay: l.soon("turn", maxBusyDelay), Unseen: true, Message: fmt.Sprintf("%s is making %q", rival.Key, l.name)}
 		}
 		if rival.Stage != ledger.Creating && rival.ID == l.name {
 			return l.taken(sighting[S]{Found: &Found[S]{ID: l.name}, title: theirs, why: fmt.Sprintf("it belongs to %s", rival.Key)})
@@ -79,12 +81,8 @@ func (l *look[T, S]) create(ctx context.Context) error {
 	if err := l.store(ctx, record); err != nil {
 		return err
 	}
-	var id string
 	l.session.SetWork("create "+strconv.Itoa(record.Remakes), false)
-	err := l.session.Act(ctx, "Create", func() (err error) {
-		id, err = l.Create(ctx, l.request)
-		return err
-	})
+	id, err := l.session.Act(ctx, "Create", func() (string, error) { return l.Create(ctx, l.request) })
 	record.Ended = l.now()
 	switch {
 	case errors.Is(err, ErrExists) && before.Stage != ledger.Creating:

@@ -7,24 +7,23 @@ package external
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"reflect"
 	"time"
 
 	"github.com/gopf-dev/gopf/handler"
-	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-// Resource says how to manage one thing for each object. S is its state. Only Observe is required.
+// Resource says how to manage one thing for each object. S is its state, or
+// struct{} to record none. Only Observe is required.
 type Resource[T, S any] struct {
 	// Observe changes nothing. It returns nil, nil if the thing does not exist.
 	// id is "" until one is known: look by name or by tag then.
 	Observe func(ctx context.Context, r *handler.Request[T], id string) (*Found[S], error)
 	// Create makes the thing, with [Owner] as its tag if it can have one. It returns
-	// [ErrExists] if the name is taken. If it is nil, the thing is never made.
+	// the id that Observe will give, or "" if Observe can find that out, and [ErrExists]
+	// if the name is taken. If it is nil, the thing is never made.
 	Create func(ctx context.Context, r *handler.Request[T]) (id string, err error)
 	// Update undoes the drift, and tags a thing that has been adopted. If it is nil,
 	// drift is only reported.
@@ -84,7 +83,10 @@ func Manage[T, S any](kind *handler.Kind[T], id string, resource Resource[T, S],
 		scope.Registry.Mistake(source, "resource %q: %s", id, problem)
 	}
 	resource.Every = cmp.Or(resource.Every, defaultEvery)
-	marker := &registry.Resource{State: reflect.TypeFor[S](), Scope: resource.Scope, OnlyByID: resource.OnlyByID && resource.Create != nil}
+	marker := &registry.Resource{Scope: resource.Scope}
+	if state := reflect.TypeFor[S](); state.Size() > 0 {
+		marker.State = state
+	}
 	if resource.Name != nil {
 		marker.Name = func(decoded any) string { return resource.Name(decoded.(*T)) }
 	}
@@ -126,9 +128,5 @@ func Owner[T any](r *handler.Request[T]) string {
 		panic("external.Owner is for the functions of a Resource, and this Request is not one of theirs")
 	}
 	operator, kind, key, _ := call.Session.Identity()
-	// This is a stored format: things outside carry it.
-	sum := sha256.Sum256([]byte(jsondoc.Text([]string{
-		call.Handler.Resource.Scope, string(operator), kind.GVK.Group, kind.GVK.Kind, key.Namespace, key.Name, call.Handler.FirstID(),
-	})))
-	return hex.EncodeToString(sum[:16])
+	return call.Handler.OwnerTag(operator, kind.GVK.GroupKind(), key)
 }

@@ -101,12 +101,14 @@ func (l *look[T, S]) observe(ctx context.Context, lead lead) (sighting[S], error
 
 func (l *look[T, S]) judge(found *Found[S], lead lead) (title title, why string) {
 	record := l.record
+	// A name stands in for the id only until the thing is first seen.
+	provisional := record.Stage == ledger.Creating && record.ID == record.Name
 	switch {
 	case l.onlyReports():
 		return ours, ""
 	case found.Owner != "" && found.Owner != l.owner:
 		return theirs, "it has another owner's tag"
-	case record.ID != "" && found.ID != lead.id:
+	case record.ID != "" && found.ID != lead.id && !provisional:
 		return theirs, fmt.Sprintf("it is not the one that this object had, %q", record.ID)
 	}
 	rivals := l.session.Rivals(found.ID)

@@ -32,12 +32,27 @@ type look[T, S any] struct {
 
 // patience is what one object's calls remember in this process, to slow down what does not help.
 type patience struct {
-	// on identifies what the tries were up against.
-	on        string
-	tries     int
+	// looks and updates are apart, since an update may leave the thing busy for a while.
+	looks, updates backoff
+	// drift gets no further update before notBefore.
+	drift     string
 	notBefore time.Time
 	// deleting is set once Delete has succeeded.
 	deleting bool
+}
+
+// backoff gives delays that double from a second, for as long as they are up against the same.
+type backoff struct {
+	against string
+	tries   int
+}
+
+func (b *backoff) next(against string, limit time.Duration) time.Duration {
+	if b.against != against {
+		*b = backoff{against: against}
+	}
+	b.tries++
+	return min(time.Second<<min(b.tries-1, 20), limit)
 }
 
 func newLook[T, S any](resource *Resource[T, S], r *handler.Request[T]) *look[T, S] {
@@ -59,7 +74,7 @@ func newLook[T, S any](resource *Resource[T, S], r *handler.Request[T]) *look[T,
 
 func (l *look[T, S]) run(ctx context.Context) error {
 	// A retry ends the doubt, whatever is then found.
-	if (l.record.Stage == ledger.Missing || l.record.Stage == ledger.Unknown) && l.Nudge != l.record.Nudge && names.IsSingleRetry(l.Nudge) {
+	if l.record.Stage.NeedsPerson() && l.Nudge != l.record.Nudge && names.IsSingleRetry(l.Nudge) {
 		l.startOver()
 	}
 	if l.Ending {
@@ -102,7 +117,7 @@ func (l *look[T, S]) hasHadThing() bool {
 
 // startOver forgets the thing. One that is known to have existed is made under a new idempotency key.
 func (l *look[T, S]) startOver() {
-	record := ledger.Resource{Stage: ledger.Unmade, Remakes: l.record.Remakes, Updates: l.record.Updates}
+	record := ledger.Resource{Stage: ledger.Unmade, Remakes: l.record.Remakes, Updates: l.record.Updates, Updating: l.record.Updating}
 	if l.hasHadThing() || l.record.Name != l.name && l.record.Stage != ledger.Unknown {
 		record.Remakes++
 	}
@@ -124,14 +139,9 @@ func waiting(reason string, delay time.Duration, format string, args ...any) err
 	return &registry.WaitError{Reason: reason, Delay: delay, Message: fmt.Sprintf(format, args...)}
 }
 
-// soon is a delay that doubles from a second, for as long as the thing is up against the same.
-func (l *look[T, S]) soon(on string, limit time.Duration) time.Duration {
-	p := l.patience
-	if p.on != on {
-		p.on, p.tries = on, 0
-	}
-	p.tries++
-	return min(time.Second<<min(p.tries-1, 20), limit, l.Every)
+// soon is the delay before another look at something that should change.
+func (l *look[T, S]) soon(against string, limit time.Duration) time.Duration {
+	return l.patience.looks.next(against, min(limit, l.Every))
 }
 
 // maxBusyDelay bounds the time between looks at a thing that is about to change.
@@ -147,7 +157,10 @@ func (l *look[T, S]) awaitSight() error {
 	if left <= 0 {
 		return nil
 	}
-	return waiting("", min(l.soon("sight", maxBusyDelay), left), "it has not been seen since the attempt to make it, and may yet appear")
+	return &registry.WaitError{
+		Delay: min(l.soon("sight", maxBusyDelay), left), Unseen: true,
+		Message: "it has not been seen since the attempt to make it, and may yet appear",
+	}
 }
 
 func (l *look[T, S]) hintKey() string {

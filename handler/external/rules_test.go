@@ -251,6 +251,88 @@ func TestDriftThatUpdatesDoNotCureBacksOff(t *testing.T) {
 	})
 }
 
+// slowUpdates leave the thing busy for half a second, and take effect only then.
+func slowUpdates(s **stage) func(*external.Resource[database, state]) {
+	return func(resource *external.Resource[database, state]) {
+		update := resource.Update
+		resource.Update = func(ctx context.Context, r *request, seen *found) error {
+			err := update(ctx, r, seen)
+			(*s).byHand(func(it *thing) {
+				size := it.size
+				it.size, it.busy = seen.State.Size, "it is changing"
+				time.AfterFunc(time.Second/2, func() { (*s).byHand(func(it *thing) { it.size, it.busy = size, "" }) })
+			})
+			return err
+		}
+	}
+}
+
+func TestUpdatesThatTakeTime(t *testing.T) {
+	var s *stage
+	play(t, tagged, func(started *stage) {
+		s = started
+		s.create("a", named)
+		for range 2 {
+			s.byHand(func(it *thing) { it.size = 7 })
+			s.pass(period + time.Minute)
+		}
+		if s.is("a", "Succeeded", "Create a", "Update a x", "Update a x"); s.keys[1] == s.keys[2] {
+			t.Error("drift that has come again is updated under the same idempotency key")
+		}
+		s.with(func() { s.ignoresUpdates = true })
+		s.edit("a", jsondoc.Doc{"size": int64(2)})
+		s.pass(62 * time.Second)
+		s.is("a", "Drifted", slices.Repeat([]string{"Update a x"}, 6)...)
+	}, slowUpdates(&s))
+}
+
+func TestCreateMayLeaveTheIDToObserve(t *testing.T) {
+	play(t, traits{named: true, serverIDs: true}, func(s *stage) {
+		s.create("a", named)
+		s.is("a", "Succeeded", "Create a")
+		s.remove("a")
+		s.is("a", "gone", "Delete a id-1")
+	}, func(resource *external.Resource[database, state]) {
+		create := resource.Create
+		resource.Create = func(ctx context.Context, r *request) (string, error) {
+			_, err := create(ctx, r)
+			return "", err
+		}
+	})
+}
+
+func TestARetryDuringCreateDoesNotEndTheDoubtThatFollows(t *testing.T) {
+	play(t, byID, func(s *stage) {
+		s.befall(lostReply)
+		s.create("a", jsondoc.Doc{})
+		s.retry("a")
+		s.pass(period)
+		s.is("a", "CreateUnknown", "Create a")
+	}, func(resource *external.Resource[database, state]) {
+		create := resource.Create
+		resource.Create = func(ctx context.Context, r *request) (string, error) {
+			time.Sleep(10 * time.Second)
+			return create(ctx, r)
+		}
+	})
+}
+
+func TestARenamedResourceKeepsItsThing(t *testing.T) {
+	for _, traits := range []traits{tagged, untagged, byID} {
+		play(t, traits, func(s *stage) {
+			s.create("a", named)
+			id := s.things[0].id
+			s.register = func(kind *handler.Kind[database], resource external.Resource[database, state]) {
+				external.Manage(kind, "database", resource, handler.Formerly("db"))
+			}
+			s.restart()
+			s.is("a", "Succeeded", "Create a")
+			s.remove("a")
+			s.is("a", "gone", "Delete a "+id)
+		})
+	}
+}
+
 func TestAChangedNameIsDrift(t *testing.T) {
 	for name, c := range map[string]struct {
 		traits     traits

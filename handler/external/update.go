@@ -56,7 +56,7 @@ func (l *look[T, S]) taken(seen sighting[S]) error {
 // adopt one thing at once, at least one sees the other.
 func (l *look[T, S]) adopt(ctx context.Context, seen sighting[S]) error {
 	before := l.record
-	record := ledger.Resource{Stage: ledger.Owned, ID: seen.ID, Adopting: l.Update != nil, Remakes: before.Remakes, Updates: before.Updates}
+	record := ledger.Resource{Stage: ledger.Owned, ID: seen.ID, Adopting: l.Update != nil, Remakes: before.Remakes, Updates: before.Updates, Updating: before.Updating}
 	record.Name, record.Assumed = l.name, seen.ID != l.name
 	if err := l.store(ctx, record); err != nil {
 		return err
@@ -100,16 +100,26 @@ func (l *look[T, S]) drift(found *Found[S]) []string {
 
 // report records the state of a thing to which nothing more is done now.
 func (l *look[T, S]) report(found *Found[S], drift []string) error {
-	l.request.SetResult(found.State)
+	l.show(found)
 	switch {
 	case found.Busy != "":
 		return waiting("", l.soon("busy", maxBusyDelay), "%s", found.Busy)
 	case len(drift) > 0:
 		return drifted(l.untilNextLook(), drift)
 	}
+	if record := l.record; record.Updating { // the same drift may come again, and is then new work
+		record.Updating, record.Updates = false, record.Updates+1
+		l.set(record)
+	}
 	*l.patience = patience{}
 	l.request.ResyncAfter(l.untilNextLook())
 	return nil
+}
+
+func (l *look[T, S]) show(found *Found[S]) {
+	if l.handler.Resource.State != nil {
+		l.request.SetResult(found.State)
+	}
 }
 
 func drifted(delay time.Duration, drift []string) error {
@@ -117,22 +127,24 @@ func drifted(delay time.Duration, drift []string) error {
 }
 
 func (l *look[T, S]) update(ctx context.Context, found *Found[S], drift []string) error {
-	l.request.SetResult(found.State)
+	l.show(found)
 	l.session.SetWork("update "+strconv.Itoa(l.record.Updates), true)
 	// An edit, a retry or other drift is worth an update at once.
-	against := l.request.IdempotencyKey() + l.Nudge + strings.Join(drift, "\n")
-	if left := l.patience.notBefore.Sub(l.request.Now()); left > 0 && l.patience.on == against {
+	p, against := l.patience, l.request.IdempotencyKey()+l.Nudge
+	if left := p.notBefore.Sub(l.request.Now()); left > 0 && p.updates.against == against && p.drift == strings.Join(drift, "\n") {
 		return drifted(left, drift)
 	}
 	if err := l.prepareRename(ctx); err != nil {
 		return err
 	}
-	given := *found
-	given.Drift = drift
-	if err := l.session.Act(ctx, "Update", func() error { return l.Update(ctx, l.request, &given) }); err != nil {
+	given, record := *found, l.record
+	given.Drift, record.Updating = drift, true
+	l.set(record)
+	if _, err := l.session.Act(ctx, "Update", func() (string, error) { return "", l.Update(ctx, l.request, &given) }); err != nil {
 		return fmt.Errorf("update: %w", err)
 	}
-	record := l.record
+	delay := p.updates.next(against, l.Every)
+	p.drift, p.notBefore = strings.Join(drift, "\n"), l.request.Now().Add(delay)
 	if record.Adopting = false; record.ID != record.Name { // its name is not how it is found, so only Observe could tell
 		record.Name = l.name
 	}
@@ -148,14 +160,9 @@ func (l *look[T, S]) update(ctx context.Context, found *Found[S], drift []string
 	}
 	l.own(seen.Found)
 	l.keepHint()
-	if drift = l.drift(seen.Found); len(drift) == 0 {
-		record = l.record
-		record.Updates++
-		l.set(record)
-	} else if seen.Busy == "" {
-		l.request.SetResult(seen.State)
-		delay := l.soon(l.request.IdempotencyKey()+l.Nudge+strings.Join(drift, "\n"), l.Every)
-		l.patience.notBefore = l.request.Now().Add(delay)
+	if drift = l.drift(seen.Found); len(drift) > 0 && seen.Busy == "" {
+		l.show(seen.Found)
+		p.drift = strings.Join(drift, "\n")
 		return drifted(delay, drift)
 	}
 	return l.report(seen.Found, drift)

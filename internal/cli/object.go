@@ -2,55 +2,53 @@ package cli
 
 import (
 	"context"
-	"time"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/gopf-dev/gopf/internal/cli/explain"
-	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/requires"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/object"
+	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-var (
-	explainCommand = command{
-		name: "explain", arguments: "KIND/NAME", summary: "Show what an object's handlers have done, and what is due.",
-		define: onObject((*session).explain),
-	}
-	retryCommand = command{
-		name: "retry", arguments: "KIND/NAME", summary: "Have the operator try an object's failed handlers again now.",
-		define: onObject((*session).retry),
-	}
-)
+var explainCommand = command{
+	name: "explain", arguments: "KIND/NAME", summary: "Show what an object's handlers have done, and what is due.",
+	define: func(in *invocation) func(context.Context, []string) error {
+		return onObject(in.sessionFlags("the object's namespace (default: the kubeconfig's)"), (*session).explain)
+	},
+}
 
-// onObject defines a command that works on one object.
-func onObject(action func(*session, context.Context, target, located) error) func(*invocation) func(context.Context, []string) error {
-	return func(in *invocation) func(context.Context, []string) error {
-		open := in.sessionFlags("the object's namespace (default: the kubeconfig's)")
-		return func(ctx context.Context, args []string) error {
-			kind, name, err := splitTarget(args)
-			if err != nil {
-				return err
-			}
-			s, err := open(ctx)
-			if err != nil {
-				return err
-			}
-			t := target{name: name}
-			if t.kind, err = s.findKind(ctx, kind); err != nil {
-				return err
-			}
-			at, err := s.locate(ctx, t)
-			if err != nil {
-				return err
-			}
-			if err := action(s, ctx, t, at); err != nil {
-				return at.failure(err)
-			}
-			if scope, _ := watcher.ParseScope(in.operator.Namespaces); !scope.Contains(at.key.Namespace) {
-				return in.print("Note: unless run is given --namespace, the operator does not serve %s.\n", at.key.Namespace)
-			}
-			return nil
+// onObject is the action of a command that works on one object.
+func onObject(open func(context.Context) (*session, error), action func(*session, context.Context, target, located) error) func(context.Context, []string) error {
+	return func(ctx context.Context, args []string) error {
+		kind, name, err := splitTarget(args)
+		if err != nil {
+			return err
 		}
+		s, err := open(ctx)
+		if err != nil {
+			return err
+		}
+		t := target{name: name}
+		if t.kind, err = s.findKind(ctx, kind); err != nil {
+			return err
+		}
+		at, err := s.locate(ctx, t)
+		if err != nil {
+			return err
+		}
+		if err := action(s, ctx, t, at); err != nil {
+			return at.failure(err)
+		}
+		if scope, _ := watcher.ParseScope(s.operator.Namespaces); !scope.Contains(at.key.Namespace) {
+			return s.print("Note: unless run is given --namespace, the operator does not serve %s.\n", at.key.Namespace)
+		}
+		return nil
 	}
 }
 
@@ -59,18 +57,60 @@ func (s *session) explain(ctx context.Context, t target, at located) error {
 	if err != nil {
 		return err
 	}
-	return s.print("%s", explain.Object(t.kind, s.operator.Name, text, s.operator.Now()))
+	around, err := s.surroundings(ctx, plan.Ref{Kind: t.kind, Key: at.key}, text)
+	if failure := s.print("%s", explain.Object(t.kind, s.operator.Name, text, s.operator.Now(), around)); err == nil || failure != nil {
+		return failure
+	}
+	return s.print("\nNote: it is not known which other objects this one waits for: %v\n", err)
 }
 
-func (s *session) retry(ctx context.Context, _ target, at located) error {
-	name := s.operator.Name
-	nudge := jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{name.Retry(): s.operator.Now().UTC().Format(time.RFC3339Nano)}}}
-	o, err := at.resource.Patch(ctx, kube.Patch{Key: at.key, Body: jsondoc.Text(nudge)}, object.Parser{Operator: name, Kind: at.resource.Kind})
+// surroundings reads what an object requires and, if it is on its way out, what requires it.
+func (s *session) surroundings(ctx context.Context, ref plan.Ref, text string) (*requires.Graph, error) {
+	o, err := object.Parser{Operator: s.operator.Name, Kind: ref.Kind.GVK}.Parse(text)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if o.Annotation(name.Paused()) == "true" {
-		return s.print("%s is paused. Any failed handlers are tried again once the annotation %s is removed.\n", at, name.Paused())
+	graph := requires.New(s.operator.Name, func(plan.Ref) {})
+	if err := s.readTargets(ctx, graph, ref.Kind, o, map[plan.Ref]bool{ref: true}); err != nil {
+		return nil, err
 	}
-	return s.print("Asked for any failed handlers of %s to be tried again.\n", at)
+	for _, kind := range s.kinds() {
+		if kind.Requires(ref.Kind) && graph.IsGoing(ref.Kind, o) {
+			err := s.eachObject(ctx, kind, ref.Key.Namespace, func(_ *kube.Resource, dependent *object.Object) { graph.See(kind, dependent, false) })
+			if err != nil && !errors.Is(err, errNoNamespaces) {
+				return nil, err
+			}
+		}
+	}
+	return graph, nil
+}
+
+// readTargets goes on to the targets' targets, which may close a cycle.
+func (s *session) readTargets(ctx context.Context, graph *requires.Graph, kind *registry.Kind, o *object.Object, read map[plan.Ref]bool) error {
+	graph.See(kind, o, false)
+	targets, _ := plan.TargetsOf(kind, o) // explain itself shows this failure
+	for _, ref := range targets {
+		if read[ref] || ref.Key.Name == "" || len(content.IsPathSegmentName(ref.Key.Name)) > 0 {
+			continue
+		}
+		read[ref] = true
+		resource, err := s.cluster.Discover(ctx, ref.Kind.GVK)
+		if err != nil {
+			return err
+		}
+		text, err := resource.Get(ctx, ref.Key)
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		next, err := object.Parser{Operator: s.operator.Name, Kind: ref.Kind.GVK}.Parse(text)
+		if err == nil {
+			err = s.readTargets(ctx, graph, ref.Kind, next, read)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

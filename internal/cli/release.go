@@ -3,14 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gopf-dev/gopf/internal/cli/release"
 	"github.com/gopf-dev/gopf/internal/kube"
-	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -101,35 +97,16 @@ func (s *session) findOne(ctx context.Context, t target) ([]marked, error) {
 }
 
 func (s *session) findAll(ctx context.Context, registered *registry.Kind) (found []marked, err error) {
-	resource, err := s.cluster.Discover(ctx, registered.GVK)
+	err = s.eachObject(ctx, registered, s.givenNamespace(), func(resource *kube.Resource, o *object.Object) {
+		if kind := (release.Kind{Operator: s.operator.Name, Kind: registered, Resource: resource}); kind.Describe(o) != "" {
+			found = append(found, marked{kind, o})
+		}
+	})
 	if _, absent := errors.AsType[*kube.NotServedError](err); absent {
 		return nil, s.print("Skipping %s, which the cluster does not serve in %s.\n", registered.GVK.Kind, registered.GVK.GroupVersion())
 	}
-	if err != nil {
-		return nil, err
-	}
-	scope, _ := watcher.ParseScope(s.operator.Namespaces) // validated
-	if s.flags.Changed("namespace") {
-		if !resource.Namespaced {
-			return nil, s.print("Skipping %s, which is in no namespace.\n", registered.GVK.Kind)
-		}
-		scope, _ = watcher.ParseScope([]string{s.namespace})
-	}
-	namespaces, fixed := scope.Names()
-	if !fixed || !resource.Namespaced {
-		namespaces = []string{metav1.NamespaceAll}
-	}
-	kind := release.Kind{Operator: s.operator.Name, Kind: registered, Resource: resource}
-	for _, namespace := range namespaces {
-		objects, failure := kind.List(ctx, namespace)
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("list %s: %w", resource.Plural, failure))
-		}
-		for _, o := range objects {
-			if scope.Contains(o.Namespace) {
-				found = append(found, marked{kind, o})
-			}
-		}
+	if errors.Is(err, errNoNamespaces) {
+		return nil, s.print("Skipping %s, which is in no namespace.\n", registered.GVK.Kind)
 	}
 	return found, err
 }

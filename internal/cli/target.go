@@ -10,11 +10,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -111,6 +114,47 @@ func (s *session) spellings(ctx context.Context, kind *registry.Kind) []string {
 		spellings = append(append(spellings, served.Plural), served.ShortNames...)
 	}
 	return spellings
+}
+
+// givenNamespace is the flag's, or "".
+func (s *session) givenNamespace() string {
+	if s.flags.Changed("namespace") {
+		return s.namespace
+	}
+	return ""
+}
+
+var errNoNamespaces = errors.New("the kind is in no namespace: leave out --namespace")
+
+// eachObject visits a kind's objects in one namespace or, if that is empty, in all that
+// are served. One namespace that fails does not keep the others from being read.
+func (s *session) eachObject(ctx context.Context, kind *registry.Kind, namespace string, visit func(*kube.Resource, *object.Object)) error {
+	resource, err := s.cluster.Discover(ctx, kind.GVK)
+	if err != nil {
+		return err
+	}
+	scope, _ := watcher.ParseScope(s.operator.Namespaces) // validated
+	if namespace != "" {
+		if !resource.Namespaced {
+			return errNoNamespaces
+		}
+		scope, _ = watcher.ParseScope([]string{namespace})
+	}
+	namespaces, fixed := scope.Names()
+	if !fixed || !resource.Namespaced {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range namespaces {
+		failure := resource.Each(ctx, namespace, object.Parser{Operator: s.operator.Name, Kind: kind.GVK}, func(o *object.Object) {
+			if scope.Contains(o.Namespace) {
+				visit(resource, o)
+			}
+		})
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("list %s: %w", resource.Plural, failure))
+		}
+	}
+	return err
 }
 
 // target is one object, as the command line names it.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
 	"github.com/gopf-dev/gopf/internal/engine/cache"
@@ -16,6 +17,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/requires"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -34,6 +36,9 @@ func (o others) Availability(d *registry.Dependency) plan.Availability {
 func (o others) Target(dependent, target plan.Ref) (plan.Target, bool) {
 	w := o.engine.kind(target.Kind.GVK).watcher
 	known := w.HasListed(target.Key.Namespace) || w.IsUnserved() // first, since the listing fills the graph
+	if resource := w.Resource(); resource != nil && !resource.Namespaced {
+		target.Key.Namespace = ""
+	}
 	return o.engine.graph.Target(dependent, target), known
 }
 
@@ -82,16 +87,19 @@ func unanswered(err error) plan.Reply {
 
 func (e *Engine) checkTarget(ctx context.Context, target plan.Target) plan.Reply {
 	text, err := e.Read(ctx, target.Kind.GVK, target.Key)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil {
+		return unanswered(client.IgnoreNotFound(err))
+	}
+	o, err := object.Parser{Operator: e.Name, Kind: target.Kind.GVK}.Parse(text)
+	if err != nil {
 		return unanswered(err)
 	}
-	metadata := gjson.Get(text, "metadata")
-	return plan.Reply{Admits: metadata.Get("uid").Str == string(target.UID) && !metadata.Get("deletionTimestamp").Exists()}
+	return plan.Reply{Admits: o.UID == target.UID && !e.graph.IsGoing(target.Kind, o)}
 }
 
 func (e *Engine) countDependents(ctx context.Context, count plan.CountDependents) (reply plan.Reply) {
 	for _, k := range e.kinds {
-		if !slices.ContainsFunc(k.registered.Requirements(), func(r *registry.Requirement) bool { return r.Target == count.Target.Kind }) {
+		if !k.registered.Requires(count.Target.Kind) {
 			continue
 		}
 		resource, err := e.cluster.Discover(ctx, k.GVK)

@@ -250,6 +250,29 @@ func TestPromise25ADependentThatMeetsADeletionIsRefusedOrAwaited(t *testing.T) {
 	})
 }
 
+func TestPromise25ATargetThatStopsMatchingIsCleanedUpAfterItsDependents(t *testing.T) {
+	inScene(t, func(t *testing.T, s *scene) {
+		run(t, s.connection(), func(op handler.Registry) {
+			targets := widgets(op, handler.Labels("!left"), handler.CleanUpUnmatched())
+			roles := handler.For[widget](op, modelserver.APIVersion, "Role", handler.Requires(targets, byLabel))
+			for _, kind := range []*handler.Kind[widget]{targets, roles} {
+				kind.OnCreate("create", s.note("create"))
+				kind.OnDelete("delete", s.note("delete"))
+			}
+		})
+		s.Create(theWidget, sized(0))
+		s.Create(theRole, needs("w"))
+		s.saw("create w", "create r")
+		s.Patch(theWidget, jsondoc.Doc{"metadata": jsondoc.Doc{"labels": jsondoc.Doc{"left": "yes"}}})
+		s.shows(theWidget, "Waiting delete: waits for the deletion of Role default/r, which requires this object")
+		s.Create(modelserver.Key{Kind: "Role", Name: "late"}, needs("w"))
+		s.saw()
+		s.Delete(theRole)
+		s.saw("delete r", "delete w")
+		s.shows(theWidget, "")
+	})
+}
+
 func TestACycleOfRequirementsIsReportedAndBlocksNoDeletion(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		run(t, s.connection(), func(op handler.Registry) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -44,6 +45,8 @@ func (e *Engine) Trigger(gvk schema.GroupVersionKind, key types.NamespacedName) 
 	switch resource := k.resource(); {
 	case key.Name == "" || resource != nil && resource.Namespaced && key.Namespace == "":
 		return errors.New("name the object, and its namespace if the kind has them")
+	case len(content.IsPathSegmentName(key.Name))+len(content.IsPathSegmentName(key.Namespace)) > 0:
+		return errors.New("no object can have that name")
 	case resource != nil && !resource.Namespaced:
 		key.Namespace = ""
 	case !e.Scope.Contains(key.Namespace):

@@ -199,7 +199,7 @@ func (o *Operator) checkSchema(ctx context.Context, cluster *kube.Cluster, serve
 	case o.Deployment.InstallCRDs: // it was just applied, and the published schema lags
 		return nil, nil
 	default:
-		defined, _ = crdschema.Schema(kind.Definition.Codec.Type) // validated
+		defined, _ = crdschema.Schema(kind.Definition.Codec.Type, o.statesOf(kind)...) // validated
 	}
 	return check.Schema(ctx, cluster, o.Name, kind, served, defined)
 }

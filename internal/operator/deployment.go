@@ -165,9 +165,25 @@ func (o *Operator) buildCRD(versions []*registry.Kind) (*apiextensionsv1.CustomR
 		for i, column := range d.Columns {
 			columns[i] = crdschema.Column(column)
 		}
-		kind.Versions = append(kind.Versions, crdschema.Version{Name: version.GVK.Version, Type: d.Codec.Type, Storage: d.Storage, Columns: columns})
+		kind.Versions = append(kind.Versions, crdschema.Version{Name: version.GVK.Version, Type: d.Codec.Type, Results: o.statesOf(version), Storage: d.Storage, Columns: columns})
 	}
 	return crdschema.Build(kind)
+}
+
+// statesOf lists the states that a kind's resources record, whichever version has their
+// handlers. One that shares its place with another handler's result has no fixed type.
+func (o *Operator) statesOf(version *registry.Kind) (states []crdschema.Result) {
+	for _, kind := range o.Registry.Kinds {
+		for _, h := range kind.Handlers {
+			sharesPlace := func(other *registry.Handler) bool {
+				return other != h && len(other.ResultPath) > 0 && len(h.ResultPath) > 0 && (other.ResultPath.Within(h.ResultPath) || h.ResultPath.Within(other.ResultPath))
+			}
+			if kind.GVK.GroupKind() == version.GVK.GroupKind() && h.Resource != nil && h.Resource.State != nil && !slices.ContainsFunc(kind.Handlers, sharesPlace) {
+				states = append(states, crdschema.Result{Path: h.ResultPath, Type: h.Resource.State})
+			}
+		}
+	}
+	return states
 }
 
 func union(a, b []string) []string {

@@ -101,6 +101,11 @@ func (n *needs) addKind(kind *registry.Kind) {
 		return
 	}
 	n.add(n.served, "to store progress and edits on "+name, resource, "patch")
+	for _, r := range kind.Requirements() {
+		if len(r.Target.Handlers) > 0 { // no other target has our finalizer
+			n.add(n.served, "to delete a "+name+" before the "+r.Target.GVK.Kind+" that owns it", resource, "delete")
+		}
+	}
 	if n.hasStatus(kind.GVK) {
 		n.add(n.served, "to store results on "+name, subresource(resource, "status"), "patch")
 	}

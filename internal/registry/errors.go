@@ -27,6 +27,8 @@ type WaitError struct {
 	Message string
 	// Reason, if set, is the reason of Ready in place of Waiting.
 	Reason string
+	// Unseen is set if the wait is for a thing to show after an attempt to make it.
+	Unseen bool
 }
 
 func (e *WaitError) Error() string { return e.Message }

@@ -26,6 +26,11 @@ func (k *Kind) Requirements() (all []*Requirement) {
 	return all
 }
 
+// Requires reports whether the kind's objects can require those of another.
+func (k *Kind) Requires(target *Kind) bool {
+	return slices.ContainsFunc(k.Requirements(), func(r *Requirement) bool { return r.Target == target })
+}
+
 // Dependency is something outside that many objects need.
 type Dependency struct {
 	Registry *Registry

@@ -2,27 +2,29 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
 // Resource marks a sync handler as that of a thing outside the cluster.
 type Resource struct {
-	// State is the type of the handler's result.
+	// State is the type of the handler's result, or nil if it has none.
 	State reflect.Type
 	// Scope tells apart clusters that share an outside account.
 	Scope string
 	// Name, unless nil, gives the thing's name for a *T. Calls for one name take turns.
 	Name func(decoded any) string
-	// OnlyByID is set if the ledger must say that no earlier build has made the thing.
-	OnlyByID bool
 	// DeletedAfter are the resources that must be gone before this one is deleted.
 	DeletedAfter []*Handler
 }
@@ -33,6 +35,12 @@ func (h *Handler) FirstID() string {
 		return h.Formerly[0]
 	}
 	return h.ID
+}
+
+// OwnerTag marks the thing of one object. It is a stored format: things outside carry it.
+func (h *Handler) OwnerTag(operator names.Operator, kind schema.GroupKind, key types.NamespacedName) string {
+	sum := sha256.Sum256([]byte(jsondoc.Text([]string{h.Resource.Scope, string(operator), kind.Group, kind.Kind, key.Namespace, key.Name, h.FirstID()})))
+	return hex.EncodeToString(sum[:16])
 }
 
 // ResourceCall is what a call for a Resource knows of its object, beyond T.
@@ -59,11 +67,13 @@ type ResourceSession interface {
 	// Annotation reads an annotation, and Annotate sets one as Edit would.
 	Annotation(key string) string
 	Annotate(key, value string)
+	// NewestNudge is the retry annotation as it is now, and not as the call began.
+	NewestNudge() string
 	// SetWork tells the handler's pieces of work apart in the idempotency key. With
 	// ofState, so does the object's essence.
 	SetWork(work string, ofState bool)
 	// Act runs a change to the outside world: "Create", "Update" or "Delete".
-	Act(ctx context.Context, action string, change func() error) error
+	Act(ctx context.Context, action string, change func() (id string, err error)) (id string, err error)
 }
 
 // Rival is another object's record for the same resource.

@@ -136,7 +136,7 @@ func (e *Env) explain() string {
 	var text strings.Builder
 	for _, object := range e.survey().present {
 		if kind := e.handled(object); kind != nil {
-			text.WriteString(explain.Object(kind, e.model.Name, jsondoc.Text(object.Object), e.Now()))
+			text.WriteString(explain.Object(kind, e.model.Name, jsondoc.Text(object.Object), e.Now(), nil))
 		}
 	}
 	return text.String()

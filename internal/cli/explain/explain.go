@@ -15,6 +15,7 @@ import (
 	"github.com/gopf-dev/gopf/finalizer"
 	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/engine/requires"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -25,13 +26,14 @@ import (
 
 // Object explains one object of a kind, in lines that each end in a newline. It
 // shows no secret value. What keeps it from explaining is part of the text.
-func Object(kind *registry.Kind, operator names.Operator, objectJSON string, now time.Time) string {
+// around, unless nil, has the objects that it requires and that require it.
+func Object(kind *registry.Kind, operator names.Operator, objectJSON string, now time.Time, around *requires.Graph) string {
 	o, err := object.Parser{Operator: operator, Kind: kind.GVK}.Parse(objectJSON)
 	if err != nil {
 		return fmt.Sprintf("This is not a readable %s.\n", kind.GVK.Kind)
 	}
 	e := explanation{
-		kind: kind, operator: operator, object: o, now: now,
+		kind: kind, operator: operator, object: o, now: now, around: around,
 		found:   ledger.Find(o.Ledgers(operator), o.UID),
 		secrets: redact.Collect(redact.Paths(kind.GVK, kind.Sensitive), o.Doc()),
 	}
@@ -57,12 +59,14 @@ type explanation struct {
 	operator names.Operator
 	object   *object.Object
 	now      time.Time
+	around   *requires.Graph
 	found    ledger.Found
 	secrets  redact.Secrets
 
-	facts plan.Object
-	plan  plan.Plan
-	text  strings.Builder
+	facts     plan.Object
+	obstacles map[*registry.Handler]string
+	plan      plan.Plan
+	text      strings.Builder
 }
 
 func (e *explanation) line(label, format string, args ...any) {
@@ -107,7 +111,8 @@ func (e *explanation) makePlan() bool {
 		return false
 	}
 	var err error
-	if e.facts, err = plan.KindOf(e.operator, e.kind).Gather(e.object, e.object); err != nil {
+	kind := plan.KindOf(e.operator, e.kind)
+	if e.facts, err = kind.Gather(e.object, e.object); err != nil {
 		e.line("Problem", "no handler is called: %s", e.safe(err.Error()))
 		return false
 	}
@@ -119,6 +124,7 @@ func (e *explanation) makePlan() bool {
 	}
 	in.Memory.Observe(e.facts.State, e.now)
 	assumeSynced(in)
+	in.Obstacles = e.findObstacles(kind)
 	e.plan = plan.Make(in)
 	return true
 }
@@ -202,7 +208,7 @@ func (e *explanation) describeHandlers() {
 	_, _ = fmt.Fprint(table, "\nHANDLER\tON\tSTATE\tDETAILS\n")
 	for _, s := range e.plan.Standings {
 		state, details := e.stand(s)
-		lines := slices.Concat([]string{details}, e.history(s.Record))
+		lines := slices.Concat([]string{details}, e.thing(s), e.history(s.Record), e.dependencies(s))
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.Handler.ID, s.Handler.Cause, state, strings.Join(lines, "\n\t\t\t"))
 	}
 	_ = table.Flush() // a strings.Builder does not fail

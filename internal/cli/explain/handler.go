@@ -39,10 +39,16 @@ func (e *explanation) stand(s plan.Standing) (state, details string) {
 		return string(s.Phase), "owed when the object is deleted"
 	case s.Phase == plan.Dormant:
 		return string(s.Phase), "the object is not being deleted"
+	case s.Phase == plan.Blocked && s.Handler.HoldFor != nil && s.Handler.HoldFor.Resource != nil:
+		return string(s.Phase), "until the thing of " + s.Why + " is gone, or need not be deleted"
 	case s.Phase == plan.Blocked && s.Handler.HoldFor != nil:
 		return string(s.Phase), "until " + s.Why + " says that the object is finalized"
 	case s.Phase == plan.Blocked:
 		return string(s.Phase), "until " + s.Why + " succeeds"
+	case e.isObstructed(s):
+		return string(plan.Obstructed), e.safe(e.obstacles[s.Handler])
+	case s.Record.State == ledger.Waiting && s.Record.Reason != "":
+		return "waiting", s.Record.Reason
 	case s.Record.State == ledger.Waiting:
 		return "waiting", "only the operator's process knows when it is called again"
 	case s.Phase == plan.Resting && s.Handler.BestEffort:

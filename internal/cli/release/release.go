@@ -40,16 +40,6 @@ func (k Kind) Get(ctx context.Context, key types.NamespacedName) (*object.Object
 	return k.parser().Parse(text)
 }
 
-// List returns the objects that have something to remove. An empty namespace means all.
-func (k Kind) List(ctx context.Context, namespace string) (marked []*object.Object, err error) {
-	err = k.Resource.Each(ctx, namespace, k.parser(), func(o *object.Object) {
-		if k.Describe(o) != "" {
-			marked = append(marked, o)
-		}
-	})
-	return marked, err
-}
-
 // Describe names what Release would remove, or returns "" if there is nothing.
 func (k Kind) Describe(o *object.Object) string {
 	_, inMetadata := k.metadataPatch(o)
@@ -93,8 +83,13 @@ func (k Kind) metadataPatch(o *object.Object) (metadata jsondoc.Doc, removes []s
 	if _, has := o.Labels()[k.Operator.Held()]; has {
 		metadata["labels"], removes = jsondoc.Doc{k.Operator.Held(): nil}, append(removes, "held label")
 	}
-	if _, has := o.Annotations()[k.Operator.Ledger()]; has {
-		metadata["annotations"], removes = jsondoc.Doc{k.Operator.Ledger(): nil}, append(removes, "ledger annotation")
+	// The ids of things outside stay, since those things do.
+	annotations := jsondoc.Doc{}
+	for _, ours := range []struct{ key, what string }{{k.Operator.Ledger(), "ledger annotation"}, {k.Operator.Trigger(), "trigger annotation"}} {
+		if _, has := o.Annotations()[ours.key]; has {
+			annotations[ours.key] = nil
+			metadata["annotations"], removes = annotations, append(removes, ours.what)
+		}
 	}
 	return metadata, removes
 }

@@ -66,14 +66,19 @@ func missingFields(want, have *props, at string) (missing []string) {
 	return missing
 }
 
-// prunedResults is sure of a problem only where the user chose the place, as there
-// is no telling whether any other handler returns a result.
+// prunedResults is sure of a problem only for a resource, or where the user chose the place,
+// as there is no telling whether any other handler returns a result.
 func prunedResults(name string, kind *registry.Kind, served *props) (problems []Problem) {
 	const fix = "declare the field in the CRD, or set x-kubernetes-preserve-unknown-fields: true on its status"
 	var unsure []string
 	for _, h := range kind.Handlers {
 		path := append(fieldpath.Path{"status"}, h.ResultPath...)
 		switch {
+		case h.Resource != nil && h.Resource.State == nil:
+		case h.Resource != nil:
+			if pruned := missingFields(crdschema.Result{Path: h.ResultPath, Type: h.Resource.State}.Schema(), served, ""); len(pruned) > 0 {
+				problems = append(problems, Problem{What: fmt.Sprintf("the schema of %s would prune the state of %s at %s", name, h.ID, strings.Join(pruned, ", ")), Fix: fix})
+			}
 		case crdschema.Keeps(served, path):
 		case h.ResultPlaced:
 			problems = append(problems, Problem{What: fmt.Sprintf("the schema of %s would prune the result of %s at %s", name, h.ID, path), Fix: fix})

@@ -27,7 +27,8 @@ type Kind struct {
 type Version struct {
 	Name string
 	// Type is the Go struct that [Schema] reads.
-	Type reflect.Type
+	Type    reflect.Type
+	Results []Result
 	// Storage marks the one version that is stored. An only version needs no mark.
 	Storage bool
 	Columns []Column
@@ -69,7 +70,7 @@ func Build(k Kind) (*apiextensionsv1.CustomResourceDefinition, error) {
 }
 
 func (v Version) build() (apiextensionsv1.CustomResourceDefinitionVersion, error) {
-	schema, err := Schema(v.Type)
+	schema, err := Schema(v.Type, v.Results...)
 	if err != nil {
 		return apiextensionsv1.CustomResourceDefinitionVersion{}, err
 	}

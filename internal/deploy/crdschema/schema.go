@@ -22,7 +22,7 @@ type props = apiextensionsv1.JSONSchemaProps
 // Schema returns the structural root schema for t, a struct (or a pointer to
 // one) that holds metav1.ObjectMeta as "metadata". The schema's status keeps
 // results, conditions and the ledger. The error lists every mistake in t.
-func Schema(t reflect.Type) (*apiextensionsv1.JSONSchemaProps, error) {
+func Schema(t reflect.Type, results ...Result) (*apiextensionsv1.JSONSchemaProps, error) {
 	if t == nil {
 		return nil, errors.New("a CRD needs a Go type: pass the struct that describes the kind")
 	}
@@ -37,6 +37,9 @@ func Schema(t reflect.Type) (*apiextensionsv1.JSONSchemaProps, error) {
 	}
 	root := w.structNode(t, at)
 	w.completeStatus(&root, at)
+	for _, result := range results {
+		root.props = addFields(root.props, w.resultSchema(result))
+	}
 	if len(w.problems) > 0 {
 		return nil, errors.Join(w.problems...)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
-// Actor runs a resource's Create, Update or Delete, by calling change.
-type Actor func(ctx context.Context, info Info, action string, change func() error) error
+// Actor runs a resource's Create, Update or Delete, by calling change. Only Create gives an id.
+type Actor func(ctx context.Context, info Info, action string, change func() (id string, err error)) (id string, err error)
 
 // Resource is part of registry.Session.
 func (c *Call) Resource() registry.ResourceCall { return c.Start.Resource }
@@ -57,6 +57,11 @@ func (c *Call) Annotate(key, value string) {
 	c.annotated[key], c.annotations = value, append(c.annotations, edit)
 }
 
+// NewestNudge is part of registry.Session.
+func (c *Call) NewestNudge() string {
+	return c.host.Latest().Unpacked().Annotation(c.setting.Kind.Operator.Retry())
+}
+
 // SetWork is part of registry.Session.
 func (c *Call) SetWork(work string, ofState bool) {
 	c.mu.Lock()
@@ -65,7 +70,7 @@ func (c *Call) SetWork(work string, ofState bool) {
 }
 
 // Act is part of registry.Session.
-func (c *Call) Act(ctx context.Context, action string, change func() error) error {
+func (c *Call) Act(ctx context.Context, action string, change func() (string, error)) (string, error) {
 	if c.setting.Actor != nil {
 		return c.setting.Actor(ctx, c.info(), action, change)
 	}

@@ -130,7 +130,7 @@ func (s *step) follow(next Plan) *Problem {
 	if p := s.finishTakeover(next); p == underway || !s.work.facts.Deleting && s.waitsFor(p) {
 		return nil
 	}
-	if s.waitsFor(s.addFinalizer(next)) {
+	if s.waitsFor(s.addFinalizer(next)) || s.waitsFor(s.announceLeaving(next)) {
 		return nil
 	}
 	due, again := s.firstDue(next)

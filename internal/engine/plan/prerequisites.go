@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gopf-dev/gopf/internal/engine/draft"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
@@ -112,6 +113,12 @@ func (s *step) obstacles() (all []Obstacle) {
 		all = append(all, obstacle)
 	}
 	return all
+}
+
+// Obstacles is Input.Obstacles for an object that no operator has in hand.
+func Obstacles(kind *Kind, o *object.Object, facts Object, others Others) []Obstacle {
+	life := &Life{work: &work{draft: draft.Open(kind.Kind, o, nil, &draft.Memory{}), facts: facts}}
+	return (&step{Life: life, World: World{Others: others}, kind: kind}).obstacles()
 }
 
 func (s *step) isEnding() bool {
@@ -237,7 +244,21 @@ func (s *step) targetsWhere(chosen func(Target) bool) (uids []types.UID) {
 }
 
 func (s *step) awaitsDependents() bool {
-	return s.kind.Required && s.base().Deleting && s.work.draft.HasFinalizer()
+	return s.kind.Required && s.work.draft.HasFinalizer() && IsGoing(s.kind.Kind.Kind, s.base(), s.work.draft.Found().Ledger)
+}
+
+// IsGoing reports whether an object, with its stored ledger, is on its way to being cleaned up.
+func IsGoing(kind *registry.Kind, o *object.Object, stored *ledger.Ledger) bool {
+	return o.Deleting || kind.Unmatched == registry.CleanUpAndRelease && stored != nil && stored.Leaving
+}
+
+// announceLeaving is finished unless a target that has stopped matching has yet to store
+// that. To its dependents, that is what the deletion timestamp is otherwise.
+func (s *step) announceLeaving(next Plan) progress {
+	if d := s.work.draft; s.kind.Required && d.HasFinalizer() && !s.awaitsDependents() && IsGoing(s.kind.Kind.Kind, s.base(), d.Ledger) {
+		return s.commit(s.ready(next))
+	}
+	return finished
 }
 
 func (s *step) dependents() []Dependent {
@@ -262,11 +283,15 @@ func (s *step) dependentsObstacle() Obstacle {
 // collector would do only after the target.
 func (s *step) clearDependents() progress {
 	if !s.awaitsDependents() {
+		if s.extras != nil { // an object that was released can come back
+			s.extras.census = censusNotTaken
+		}
 		return finished
 	}
 	w, dependents := s.work, s.dependents()
+	cascades := s.base().Deleting && !slices.Contains(s.base().Finalizers(), metav1.FinalizerOrphanDependents)
 	for _, dependent := range dependents {
-		if dependent.Deletable && !slices.Contains(w.deletedDependents, dependent.UID) && !slices.Contains(s.base().Finalizers(), metav1.FinalizerOrphanDependents) {
+		if cascades && dependent.Deletable && !slices.Contains(w.deletedDependents, dependent.UID) {
 			w.deletedDependents, w.fruitless = append(w.deletedDependents, dependent.UID), 0
 			return s.ask(reading, DeleteDependent{dependent, s.base().UID})
 		}

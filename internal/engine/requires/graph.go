@@ -28,6 +28,8 @@ import (
 type node struct {
 	uid             types.UID
 	ready, deleting bool
+	// going is set if it is being deleted, or cleaned up for no longer matching.
+	going bool
 	// finalized is set if it has our finalizer.
 	finalized bool
 	// targets have the node's own namespace, whatever their kind's scope.
@@ -74,10 +76,19 @@ func isReady(kind *registry.Kind, o *object.Object) bool {
 	return ready.Status == metav1.ConditionTrue && (observed == 0 || observed >= o.Generation)
 }
 
+// IsGoing reports whether a target admits no new dependents.
+func (g *Graph) IsGoing(kind *registry.Kind, o *object.Object) bool {
+	var stored *ledger.Ledger
+	if kind.Required && kind.Unmatched == registry.CleanUpAndRelease {
+		stored = ledger.Find(o.Ledgers(g.operator), o.UID).Ledger
+	}
+	return plan.IsGoing(kind, o, stored)
+}
+
 // nodeOf runs the user's functions. If they fail, the error says that targets are unknown.
 func (g *Graph) nodeOf(kind *registry.Kind, o *object.Object) (*node, error) {
 	n := &node{
-		uid: types.UID(strings.Clone(string(o.UID))), ready: kind.Required && isReady(kind, o), deleting: o.Deleting,
+		uid: types.UID(strings.Clone(string(o.UID))), ready: kind.Required && isReady(kind, o), deleting: o.Deleting, going: g.IsGoing(kind, o),
 		finalized: slices.Contains(o.Finalizers(), g.operator.Finalizer()),
 	}
 	targets, err := plan.TargetsOf(kind, o)
@@ -123,10 +134,10 @@ func (g *Graph) replace(ref plan.Ref, was, now *node) (woken map[plan.Ref]bool) 
 		delete(g.nodes, ref)
 		now = &node{}
 	}
-	if !now.deleting || now.uid != was.uid {
+	if !now.going || now.uid != was.uid {
 		delete(g.deletedAt, ref)
 	}
-	if _, noted := g.deletedAt[ref]; now.deleting && !noted && ref.Kind.Required {
+	if _, noted := g.deletedAt[ref]; now.going && !noted && ref.Kind.Required {
 		g.deletedAt[ref] = g.ticks.Add(1)
 	}
 	woken = map[plan.Ref]bool{}
@@ -146,14 +157,14 @@ func (g *Graph) replace(ref plan.Ref, was, now *node) (woken map[plan.Ref]bool) 
 		// Its target may have changed since its worker looked, and a cycle may have formed or opened.
 		g.addDependents(woken, ref)
 	}
-	if was.uid != now.uid || was.ready != now.ready || was.deleting != now.deleting {
+	if was.uid != now.uid || was.ready != now.ready || was.going != now.going {
 		for _, dependent := range g.dependentsOf(ref) {
 			woken[dependent] = true
 		}
 	}
 	if moved || was.finalized != now.finalized || !slices.Equal(was.owners, now.owners) || !slices.Equal(was.excluded, now.excluded) {
 		for _, target := range slices.Concat(was.targets, now.targets) {
-			if target, n := g.find(target); n != nil && n.deleting {
+			if target, n := g.find(target); n != nil && n.going {
 				woken[target] = true
 			}
 		}
@@ -210,7 +221,7 @@ func (g *Graph) Target(dependent, target plan.Ref) plan.Target {
 	if n == nil {
 		return plan.Target{Ref: target}
 	}
-	found := plan.Target{Ref: target, UID: n.uid, Ready: n.ready, Deleting: n.deleting, HasFinalizer: n.finalized}
+	found := plan.Target{Ref: target, UID: n.uid, Ready: n.ready, Deleting: n.going, HasFinalizer: n.finalized}
 	if !n.ready {
 		found.Cycle = g.path(target, dependent, map[plan.Ref]bool{})
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
@@ -17,7 +19,7 @@ var (
 	watched = []fieldpath.Path{{"spec", "size"}, {"status", "phase"}}
 )
 
-// sample uses every field of format 1.
+// sample uses every field that format 1 had at first.
 func sample(message string) *Ledger {
 	return &Ledger{
 		UID: "0f9c", Serial: 7, Version: "v1", Generation: 3, Created: true, Leaving: true, Ready: "digest", Settled: settled,
@@ -33,12 +35,29 @@ func sample(message string) *Ledger {
 	}
 }
 
+// outsideSample uses the fields for things outside the cluster, and for required objects.
+func outsideSample() *Ledger {
+	return &Ledger{
+		UID: "0f9c", Serial: 7, Version: "v1", Created: true, Admitted: []types.UID{"77aa"}, Excluded: []types.UID{"88bb"}, Requiring: true,
+		Records: []Record{
+			{ID: "bucket", Cause: "sync", Resource: Resource{Stage: Creating, Name: "logs", Began: 1000, Ended: 2000}},
+			{ID: "database", Cause: "sync", State: Waiting, Reason: "Drifted", Resource: Resource{
+				Stage: Owned, ID: "old", Name: "older", Assumed: true, NextName: "new", Tagged: true, Adopting: true, Updating: true, Remakes: 1, Updates: 2,
+			}},
+			{ID: "disk", Cause: "sync", Resource: Resource{Stage: Missing, ID: "d-1", Nudge: "n"}},
+			{ID: "key", Cause: "sync", Resource: Resource{Stage: Unknown}},
+			{ID: "queue", Cause: "sync", Resource: Resource{Stage: Unmade}},
+		},
+	}
+}
+
 // The files hold what releases have stored on objects. Never rewrite them.
 func TestStoredSamplesAreReadWhole(t *testing.T) {
 	digested := sample("no")
 	digested.MapStates(func(s snapshot.State) snapshot.State { return snapshot.Salt("salt").Digest(s, watched, treeBudget) })
 	for file, want := range map[string]*Ledger{
 		"format1-plain.txt": sample("no"), "format1-deflate.txt": sample(strings.Repeat("long ", 1000)), "format1-digests.txt": digested,
+		"format1-outside.txt": outsideSample(),
 	} {
 		text, err := os.ReadFile("testdata/" + file)
 		if err != nil {

@@ -19,6 +19,8 @@ type Resource struct {
 	Tagged bool `json:"tagged,omitempty"`
 	// Adopting is set until the update that follows an adoption has succeeded.
 	Adopting bool `json:"adopting,omitempty"`
+	// Updating is set from an update until the thing is seen to have no drift.
+	Updating bool `json:"updating,omitempty"`
 	// Nudge is the retry annotation when the stage became Missing or Unknown.
 	Nudge string `json:"nudge,omitempty"`
 	// Remakes and Updates count what has been done, for idempotency keys.
@@ -43,3 +45,6 @@ const (
 	// Unknown says that the thing may exist, and cannot be looked for.
 	Unknown Stage = "unknown"
 )
+
+// NeedsPerson reports whether the operator has stopped, and waits to be told what to do.
+func (s Stage) NeedsPerson() bool { return s == Missing || s == Unknown }
