@@ -13,12 +13,12 @@ import (
 )
 
 // After freeWrites to one child with no calm between them, each further write waits
-// twice as long as the last, up to longestHold.
+// twice as long as the last, up to longestPause.
 const (
-	freeWrites  = 8
-	calm        = 10 * time.Second
-	firstHold   = time.Second
-	longestHold = time.Minute
+	freeWrites   = 8
+	calm         = 10 * time.Second
+	firstPause   = time.Second
+	longestPause = time.Minute
 )
 
 // streak is a run of writes to one child that nothing but the child itself explains.
@@ -118,7 +118,7 @@ func (c *Call) countWrite(w *wanted) {
 	s := c.streakOf(w)
 	s.writes, s.notBefore = s.writes+1, c.families.options.Now()
 	if s.writes >= freeWrites {
-		s.notBefore = s.notBefore.Add(min(firstHold<<min(s.writes-freeWrites, 10), longestHold))
+		s.notBefore = s.notBefore.Add(min(firstPause<<min(s.writes-freeWrites, 10), longestPause))
 	}
 }
 

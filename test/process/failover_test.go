@@ -54,7 +54,7 @@ func awaitLooks(b *bed.Bed, proxy *faultproxy.Proxy, n int) {
 	b.Eventually("the standby to look at the lease", func() bool { return looks() >= want })
 }
 
-func TestSIGTERMStoresOutcomesThenHandsOver(t *testing.T) {
+func TestPromise20SIGTERMStoresOutcomesThenHandsOver(t *testing.T) {
 	b := bed.New(t)
 	first := candidate(b, "first", longLease).awaitLog("Leading")
 	leader := holder(b)
@@ -109,7 +109,7 @@ func TestSecondSignalEndsTheGracePeriod(t *testing.T) {
 	<-ended
 }
 
-func TestCutOffLeaderIsCancelledBeforeItsSuccessorStarts(t *testing.T) {
+func TestPromise20CutOffLeaderIsCancelledBeforeItsSuccessorStarts(t *testing.T) {
 	b := bed.New(t)
 	b.Widgets.Create("a", "spec: {}")
 	leader, proxy := elect(b, shortLease, func(op *runtime.Operator) {
@@ -133,7 +133,7 @@ func TestCutOffLeaderIsCancelledBeforeItsSuccessorStarts(t *testing.T) {
 	b.Contains(leader.Wait().Error(), "lost the lease "+b.Namespace+"/"+bed.Name)
 }
 
-func TestLeaderStopsWhenItsLeaseIsTaken(t *testing.T) {
+func TestPromise20LeaderStopsWhenItsLeaseIsTaken(t *testing.T) {
 	b := bed.New(t)
 	leader := b.Start(func(op *runtime.Operator) {
 		bed.Widgets(op).OnCreate("make", func(ctx context.Context, _ *bed.Request) (any, error) {

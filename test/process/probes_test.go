@@ -23,7 +23,7 @@ func staysHealthy(b *bed.Bed) {
 	}
 }
 
-func TestKindComesAndGoesWhileOthersGoOn(t *testing.T) {
+func TestPromise19KindComesAndGoesWhileOthersGoOn(t *testing.T) {
 	b := bed.New(t)
 	b.Start(func(op *runtime.Operator) {
 		bed.Widgets(op).OnCreate("make", b.Calls.Note("widget"))
@@ -47,7 +47,7 @@ func TestKindComesAndGoesWhileOthersGoOn(t *testing.T) {
 	b.Calls.Are("widget first", "comet halley first", "widget second", "comet halley second")
 }
 
-func TestMissingPermissionIsNamedThenGranted(t *testing.T) {
+func TestPromise19MissingPermissionIsNamedThenGranted(t *testing.T) {
 	for name, tc := range map[string]struct {
 		have, haveOnStatus []string
 		verb, resource     string

@@ -107,7 +107,7 @@ func TestTimersRunThroughAnOutage(t *testing.T) {
 }
 
 // It restarts the server, so it is not parallel.
-func TestServerRestartAfterCompaction(t *testing.T) {
+func TestPromise19ServerRestartAfterCompaction(t *testing.T) {
 	onBoth(t, func(b *bed.Bed) {
 		run := b.Start(everything(b))
 		b.Widgets.Create("before", "{spec: {}}")
@@ -160,7 +160,7 @@ func TestACutWatchResumes(t *testing.T) {
 	})
 }
 
-func TestADeadConnectionIsReplaced(t *testing.T) {
+func TestPromise19ADeadConnectionIsReplaced(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(b *bed.Bed) {
 		b.Start(everything(b)).AwaitReady()
@@ -215,7 +215,7 @@ func TestAnotherGroupsBrokenDiscoveryIsNoObstacle(t *testing.T) {
 	b.Widgets.Await("w", "status.create", "done")
 }
 
-func TestARotatedTokenIsPickedUp(t *testing.T) {
+func TestPromise19ARotatedTokenIsPickedUp(t *testing.T) {
 	b := bed.New(t)
 	var valid atomic.Value
 	file := filepath.Join(t.TempDir(), "token")
