@@ -135,7 +135,7 @@ func (c *cluster) requests(ctx context.Context) (writes, all float64, err error)
 		}
 		count, _ := strconv.ParseFloat(string(line[bytes.LastIndexByte(line, ' ')+1:]), 64)
 		all += count
-		if bytes.Contains(line, []byte(`verb="PATCH"`)) && bytes.Contains(line, []byte(`dry_run=""`)) {
+		if (bytes.Contains(line, []byte(`verb="PATCH"`)) || bytes.Contains(line, []byte(`verb="PUT"`))) && bytes.Contains(line, []byte(`dry_run=""`)) {
 			writes += count
 		}
 	}

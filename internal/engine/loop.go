@@ -96,7 +96,7 @@ func (v *visit) carryOut(effect plan.Effect) {
 		v.await(effect.Until)
 
 	case plan.Write:
-		v.request(func() plan.Reply { return k.writer.Write(ctx, v.resource, effect.Request) })
+		v.request(func() plan.Reply { return k.writer.Write(ctx, v.resource, effect) })
 	case plan.Read:
 		v.read(effect)
 	case plan.FindLayout:
@@ -168,7 +168,7 @@ func (v *visit) request(send func() plan.Reply) {
 	k.outage.note(began, reply.Result == plan.Unanswered, k.engine.Now)
 	switch {
 	case reply.Object != nil:
-		v.Fetched(reply.Object)
+		reply.Object = v.Fetched(reply.Object)
 	case reply.Result == plan.NotFound:
 		v.NotFound()
 	case errors.Is(reply.Err, write.ErrRewound):

@@ -68,6 +68,10 @@ type Patch struct {
 	Subresource string
 	Body        string
 	DryRun      bool
+	// Whole says that Body is the whole object instead, to be sent by PUT.
+	Whole bool
+	// OnlyMetadata asks for a PartialObjectMetadata in reply.
+	OnlyMetadata bool
 }
 
 var replies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -83,8 +87,16 @@ func (r *Resource) Patch(ctx context.Context, patch Patch, parser object.Parser)
 		path += "/namespaces/" + patch.Key.Namespace
 	}
 	path = strings.TrimSuffix(path+"/"+r.Plural+"/"+patch.Key.Name+"/"+patch.Subresource, "/")
-	request := r.cluster.rest.Patch(types.MergePatchType).AbsPath(path).
-		Param("fieldManager", r.cluster.fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body([]byte(patch.Body))
+	var request *rest.Request
+	if patch.Whole {
+		request = r.cluster.rest.Put()
+	} else {
+		request = r.cluster.rest.Patch(types.MergePatchType)
+	}
+	if patch.OnlyMetadata {
+		request.SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+	}
+	request.AbsPath(path).Param("fieldManager", r.cluster.fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).Body([]byte(patch.Body))
 	if patch.DryRun {
 		request.Param("dryRun", metav1.DryRunAll)
 	}

@@ -24,6 +24,7 @@ type Object struct {
 	ResourceVersion string
 	Generation      int64
 	Deleting        bool
+	Guess           Guess
 
 	// fold is where in text a copy of the essence was cut from the end of the
 	// ledger, or 0. A settled object would otherwise be cached twice over.

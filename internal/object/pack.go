@@ -71,7 +71,7 @@ func (o *Object) Unpacked() *Object {
 	if err != nil {
 		panic("object: packed text does not unpack: " + err.Error())
 	}
-	plain := &Object{text: view(text), fold: o.fold, metadata: o.metadata, status: o.status}
+	plain := &Object{Guess: o.Guess, text: view(text), fold: o.fold, metadata: o.metadata, status: o.status}
 	plain.findIdentity()
 	return plain
 }

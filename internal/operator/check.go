@@ -89,7 +89,7 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 		}
 		failures = append(failures, err)
 	}
-	denied, err := check.Permissions(ctx, client, slices.DeleteFunc(informed.Needs(), func(need permission.Need) bool { return need.Optional }))
+	denied, err := check.Permissions(ctx, client, informed.Needs())
 	return append(problems, denied...), errors.Join(append(failures, err)...)
 }
 

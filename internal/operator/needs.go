@@ -10,6 +10,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
 	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/builtin"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -83,6 +84,17 @@ func (n *needs) addRule(namespaces []string, why string, rule rbacv1.PolicyRule)
 	}
 }
 
+// addWrites grants update too where a PUT makes a write cheaper for the server.
+func (n *needs) addWrites(why string, resource schema.GroupResource) {
+	n.add(n.served, why, resource, "patch")
+	if from := len(n.list); !kube.IsBuiltIn(resource.Group) {
+		n.add(n.served, why, resource, "update")
+		for i := range n.list[from:] {
+			n.list[from+i].Optional = true
+		}
+	}
+}
+
 func (n *needs) reach(anyNamespace bool) []string {
 	if anyNamespace {
 		return everywhere
@@ -100,14 +112,14 @@ func (n *needs) addKind(kind *registry.Kind) {
 	if kind.IsOnlyRead() {
 		return
 	}
-	n.add(n.served, "to store progress and edits on "+name, resource, "patch")
+	n.addWrites("to store progress and edits on "+name, resource)
 	for _, r := range kind.Requirements() {
 		if len(r.Target.Handlers) > 0 { // no other target has our finalizer
 			n.add(n.served, "to delete a "+name+" before the "+r.Target.GVK.Kind+" that owns it", resource, "delete")
 		}
 	}
 	if n.hasStatus(kind.GVK) {
-		n.add(n.served, "to store results on "+name, subresource(resource, "status"), "patch")
+		n.addWrites("to store results on "+name, subresource(resource, "status"))
 	}
 	eventsIn := n.served
 	if n.IsClusterScoped(resource) {

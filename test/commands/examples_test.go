@@ -113,7 +113,9 @@ func liveThroughSample(b *bed.Bed, deployed printed, path string) {
 	if callsHandlers(deployed) {
 		b.Eventually("a handler to be called", func() bool {
 			return strings.Contains(b.Log.String(), `"handler":`) ||
-				slices.ContainsFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool { return r.Method == http.MethodPatch })
+				slices.ContainsFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool {
+					return r.IsWrite() && strings.Contains(r.Path, "/namespaces/"+b.Namespace+"/") || r.Method == http.MethodPatch
+				})
 		})
 	}
 	awaitLull(b)

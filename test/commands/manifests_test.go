@@ -78,8 +78,8 @@ func TestManifestsGrantTheLeast(t *testing.T) {
 : subjectaccessreviews create
 : * list
 : planets get
-: cages get,list,patch,watch
-: cages/status patch
+: cages get,list,patch,update,watch
+: cages/status patch,update
 : mice/finalizers update
 : /metrics get
 default: events create,patch
@@ -90,8 +90,8 @@ shop: configmaps create,delete,get,list,patch,update,watch
 shop: events create,patch
 shop: pods/log get
 shop: secrets get,list,patch,watch
-shop: mice get,list,patch,watch
-shop: mice/status patch`)
+shop: mice get,list,patch,update,watch
+shop: mice/status patch,update`)
 
 	plain := inProcess(t, bed.Name, func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", nothing) }, runtime.WithNamespaces("a", "b"))
 	lacks(t, plain.ok(t, "manifests"), "ClusterRole")

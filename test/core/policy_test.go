@@ -1,9 +1,6 @@
 package core
 
 import (
-	"bytes"
-	"io"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,10 +40,7 @@ func TestAStatusWithRequiredFieldsPutsTheLedgerInAnAnnotation(t *testing.T) {
 
 func TestAFinalizerThatDoesNotStickIsAnErrorAndNoLoop(t *testing.T) {
 	b := bed.New(t)
-	onWrite(b, "/w", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader([]byte("{}"))), 2 // as a mutating policy would
-		forward.ServeHTTP(w, r)
-	})
+	onWrite(b, "/w", rewriting(`"finalizers":["`+bed.Name+`/finalizer"]`, `"finalizers":[]`))
 	b.Start(createAndUpdate(b, "example.com/v1", "Widget"))
 	b.Widgets.Create("w", "{spec: {}}")
 	b.Contains(b.AwaitEvent("w", "WriteFailed"), "did not keep", "exempt")

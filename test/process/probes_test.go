@@ -3,7 +3,10 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -171,4 +174,22 @@ func TestHookFailuresAreRunsError(t *testing.T) {
 	run := start(nil).AwaitReady()
 	run.Interrupt()
 	b.Equal("error", run.Wait().Error(), "clean-up handler close: jammed")
+}
+
+func TestTheRBACOfEarlierReleasesCostsOneRefusalForEachEndpoint(t *testing.T) {
+	b := bed.New(t)
+	restrict(b)("example.com", []string{"widgets", "widgets/status"}, "get", "list", "watch", "patch")
+	for i := range 20 {
+		b.Widgets.Create(fmt.Sprint(i), "spec: {}")
+	}
+	run := b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("make", b.Calls.Note("make"))
+		bed.Widgets(op).OnDelete("unmake", b.Calls.Note("unmake"))
+	})
+	for i := range 20 {
+		b.Widgets.AwaitReady(fmt.Sprint(i), "True")
+	}
+	puts := slices.DeleteFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool { return r.Method != http.MethodPut })
+	b.Equal("refused writes", len(puts), 2)
+	b.Equal("complaints", run.Problem()+regexp.MustCompile(`.*"update".*`).FindString(b.Log.String()), "")
 }

@@ -53,7 +53,9 @@ func Permissions(ctx context.Context, client authorizationclient.AuthorizationV1
 	}
 	var problems []Problem
 	for _, missing := range permission.ByTarget(denied) {
-		problems = append(problems, lacking(missing))
+		if slices.ContainsFunc(missing, func(need permission.Need) bool { return !need.Optional }) {
+			problems = append(problems, lacking(missing))
+		}
 	}
 	return problems, nil
 }

@@ -26,7 +26,7 @@ type Need struct {
 	Verb string
 	// Why completes the sentence "It is needed …".
 	Why string
-	// Optional is set if it is granted in manifests, but not missed.
+	// Optional needs are granted by the manifests, but the operator works without them.
 	Optional bool
 }
 
@@ -94,7 +94,7 @@ func Of(rule rbacv1.PolicyRule, why string) (needs []Need) {
 // covers reports whether granting n grants other too.
 func (n Need) covers(other Need) bool {
 	within := func(have, want, all string) bool { return have == want || have == all }
-	return n.URL == other.URL && within(n.Namespace, other.Namespace, "") && within(n.Name, other.Name, "") &&
+	return n.URL == other.URL && (other.Optional || !n.Optional) && within(n.Namespace, other.Namespace, "") && within(n.Name, other.Name, "") &&
 		within(n.Group, other.Group, rbacv1.APIGroupAll) && within(n.Resource, other.Resource, rbacv1.ResourceAll) &&
 		within(n.Verb, other.Verb, rbacv1.VerbAll)
 }

@@ -171,12 +171,27 @@ func (c *Cache[S]) entryOf(o *object.Object, fromListing bool) (e *Entry[S], isN
 
 // advance makes o the entry's version, and reports whether that is new.
 func (c *Cache[S]) advance(e *Entry[S], o *object.Object) bool {
-	if o.Same(e.object) {
+	confirms := e.object.Guess != object.NoGuess && o.Guess == object.NoGuess && o.ResourceVersion == e.object.ResourceVersion
+	switch same := o.Same(e.object); {
+	case same && confirms:
+		e.replace(e.object.Confirmed())
 		return false
+	case same:
+		return false
+	case confirms:
+		e.unread = plan.Post(e.unread, plan.Misguessed{Guess: e.object, Stored: o})
 	}
 	e.object = o
 	c.show(e)
 	return true
+}
+
+// replace swaps the entry's version for another form of the same.
+func (e *Entry[S]) replace(o *object.Object) {
+	if e.visited == e.object {
+		e.visited = o
+	}
+	e.object = o
 }
 
 // show passes an entry's state on to indexes and observers.
@@ -319,7 +334,8 @@ func (c *Cache[S]) Settled(key types.NamespacedName, version string, waits bool)
 	if e == nil || version == "" {
 		return e == nil && version == ""
 	}
-	return (e.activity == settled || waits && e.activity == patient) && e.object.ResourceVersion == version && (e.announced == version || e.place != watched || !c.Kind.Has(registry.Event))
+	return (e.activity == settled || waits && e.activity == patient) && e.object.ResourceVersion == version && e.object.Guess == object.NoGuess &&
+		(e.announced == version || e.place != watched || !c.Kind.Has(registry.Event))
 }
 
 // Close takes the objects out of the count, and returns the states that no worker has.

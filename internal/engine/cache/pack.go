@@ -15,11 +15,7 @@ func (c *Cache[S]) packSoon(e *Entry[S]) {
 	}
 	for _, key := range c.unpacked {
 		if e := c.entries[key]; e != nil && e.bell == nil {
-			packed := c.packer.Pack(e.object)
-			if e.visited == e.object {
-				e.visited = packed
-			}
-			e.object = packed
+			e.replace(c.packer.Pack(e.object))
 		}
 	}
 	c.unpacked = c.unpacked[:0]
@@ -34,7 +30,8 @@ func (c *Cache[S]) Shrink(o *object.Object) *object.Object {
 	}
 	c.mu.Unlock()
 	if cached != nil && cached.Same(o) {
-		return cached
+		return cached.Confirmed()
+
 	}
 	return c.packer.Pack(o)
 }

@@ -67,15 +67,20 @@ func (v *Visit[S]) Take(news []plan.News) []plan.News {
 	return append(news, unread...)
 }
 
-// Fetched takes in a version that a request has brought back.
-func (v *Visit[S]) Fetched(o *object.Object) {
+// Fetched takes in a version that a request has brought back. It returns that or, for a
+// guess, what the watch has already said instead.
+func (v *Visit[S]) Fetched(o *object.Object) *object.Object {
 	c := v.cache
 	defer c.feed.deliver()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if o.Guess != object.NoGuess && o.ResourceVersion == v.object.ResourceVersion {
+		return v.object.Unpacked()
+	}
 	if !v.hasEnded() && !o.OlderThan(v.object.ResourceVersion) && c.advance(v.Entry, o) {
 		v.fetched, v.told.Object = time.Since(epoch), o
 	}
+	return o
 }
 
 // NotFound notes that a request has found the object gone.
@@ -113,7 +118,7 @@ func (v *Visit[S]) End(rest plan.Rest) {
 	defer c.feed.deliver()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.bell, e.visited = nil, rest.Object; e.object.ResourceVersion == rest.Object.ResourceVersion {
+	if e.bell, e.visited = nil, rest.Object; e.object.ResourceVersion == rest.Object.ResourceVersion && (e.activity != stirred || e.object.Same(rest.Object)) {
 		e.visited = e.object // one copy, perhaps packed already
 	}
 	if !rest.Busy {

@@ -57,8 +57,8 @@ func (d *Draft) Accepted(r *Request, reply *object.Object) error {
 	}
 	d.dropChangesUpTo(r.lastChange)
 	d.replay()
-	if r.Status != nil {
-		d.noteAltered(jsondoc.Child(r.evidence, "status"), r.Status)
+	if r.Status != nil && d.base.Guess != object.GuessedStatus {
+		d.noteAltered(jsondoc.Child(r.evidence, "status"), r.Status, d.storedStatus())
 	}
 	if r.Edit != nil {
 		d.editStatus(r.Edit)

@@ -9,6 +9,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/status"
@@ -79,11 +80,13 @@ func (d *Draft) alteration(sent, kept any) [2]string {
 	return [2]string{d.salt.Hash(jsondoc.Text(sent)), d.salt.Hash(jsondoc.Text(kept))}
 }
 
-func (d *Draft) noteAltered(patch, wanted jsondoc.Doc) {
-	if len(patch) == 0 {
-		return
-	}
-	kept := d.storedStatus()
+// NoteAltered takes in what the server has made of a status that was only guessed.
+func (d *Draft) NoteAltered(guess, stored *object.Object) {
+	sent := guess.Status()
+	d.noteAltered(sent, sent, stored.Status())
+}
+
+func (d *Draft) noteAltered(patch, wanted, kept jsondoc.Doc) {
 	for key := range patch {
 		if jsondoc.Equal(wanted[key], kept[key]) {
 			continue
@@ -93,42 +96,42 @@ func (d *Draft) noteAltered(patch, wanted jsondoc.Doc) {
 			rare.altered = map[string][2]string{}
 		}
 		rare.altered[key] = d.alteration(wanted[key], kept[key])
-		if path := missing(fieldpath.Path{"status", key}, wanted[key], kept[key]); path != nil {
+		if path, found := missing(wanted[key], kept[key]); found {
+			path = append(path, key, "status")
+			slices.Reverse(path)
 			d.notePruned(path)
 		}
 	}
 }
 
-// missing returns the first path that was sent and not kept, or nil.
-func missing(path fieldpath.Path, sent, kept any) fieldpath.Path {
+// missing returns, backwards, the first path that was sent and not kept.
+func missing(sent, kept any) (backwards fieldpath.Path, found bool) {
 	switch sent := sent.(type) {
 	case nil:
 	case jsondoc.Doc:
 		fields, isObject := kept.(jsondoc.Doc)
 		if !isObject {
-			return path
+			return nil, true
 		}
 		for _, key := range slices.Sorted(maps.Keys(sent)) {
-			if found := missing(path.Child(key), sent[key], fields[key]); found != nil {
-				return found
+			if backwards, found := missing(sent[key], fields[key]); found {
+				return append(backwards, key), true
 			}
 		}
 	case []any:
 		items, _ := kept.([]any)
 		for i, item := range sent {
 			if i >= len(items) {
-				return path
+				return nil, true
 			}
-			if found := missing(path, item, items[i]); found != nil {
-				return found
+			if backwards, found := missing(item, items[i]); found {
+				return backwards, true
 			}
 		}
 	default:
-		if kept == nil {
-			return path
-		}
+		return nil, kept == nil
 	}
-	return nil
+	return nil, false
 }
 
 // Pruned says that the server drops a part of the status.

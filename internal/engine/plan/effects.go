@@ -97,7 +97,11 @@ type Note struct{ Message string }
 type ForgetLayout struct{}
 
 // Write sends a request, and ends in a Reply.
-type Write struct{ Request *draft.Request }
+type Write struct {
+	Request *draft.Request
+	// MayGuess lets the Reply have an object.Guess, since the watch will soon say if that is wrong.
+	MayGuess bool
+}
 
 // Read asks the server for the object, and ends in a Reply.
 type Read struct {

@@ -214,7 +214,11 @@ func (s *step) rebase(newer *object.Object) {
 	if landed := w.draft.Rebase(newer, w.progress || w.call != nil); landed != nil {
 		s.editStored(landed, landed.Base.Patched(landed.Patch)) // not newer, which may hold other people's edits too
 	}
-	s.noteForeign(before)
+	if newer.ResourceVersion == before.ResourceVersion && before.Guess != object.NoGuess {
+		s.reconsider()
+	} else {
+		s.noteForeign(before)
+	}
 }
 
 // noteForeign takes in a change to the object that no waiting handler has made.

@@ -31,6 +31,9 @@ type Doubted struct{}
 // Woken says that something beyond the object may have changed: the clock, a cache or the server.
 type Woken struct{}
 
+// Misguessed says that the server has stored something other than what a write sent.
+type Misguessed struct{ Guess, Stored *object.Object }
+
 // Triggered says that there is news from outside the cluster.
 type Triggered struct{}
 

@@ -135,8 +135,17 @@ func (s *step) write(p purpose, request *draft.Request, err error) progress {
 	case s.work.draft.Restoring() && !s.Watching:
 		return s.fail(p, errUnwatched)
 	}
-	return s.ask(p, Write{request})
+	return s.ask(p, Write{request, s.mayGuess(request)})
 }
+
+// mayGuess allows a guess at the status only for the write that ends a visit: no handler
+// goes on in the belief that a step or an outcome is stored.
+func (s *step) mayGuess(request *draft.Request) bool {
+	watched := s.Watching && !s.Stopping && s.kind.Selects(s.base())
+	return watched && !s.work.draft.Restoring() && (request.Subresource == "" || s.work.ending != nil && !s.kind.readsStatus)
+}
+
+func (n Misguessed) tell(s *step) { s.work.draft.NoteAltered(n.Guess, n.Stored) }
 
 func (r Reply) tell(s *step) {
 	w := s.work

@@ -31,6 +31,10 @@ type Writer struct {
 	// probing lets one worker find the layout for all.
 	probing sync.Mutex
 	layout  atomic.Pointer[draft.Layout]
+
+	mayPut, mayPutStatus permission
+	// altersMetadata is set once admission has changed a write's spec or metadata.
+	altersMetadata atomic.Bool
 }
 
 func (w *Writer) parser(resource *kube.Resource) object.Parser {
@@ -42,8 +46,9 @@ func patchOf(r *draft.Request) kube.Patch {
 }
 
 // Write sends a request.
-func (w *Writer) Write(ctx context.Context, resource *kube.Resource, r *draft.Request) plan.Reply {
-	reply, err := resource.Patch(ctx, patchOf(r), w.parser(resource))
+func (w *Writer) Write(ctx context.Context, resource *kube.Resource, write plan.Write) plan.Reply {
+	r := write.Request
+	reply, err := w.send(ctx, resource, write)
 	w.count(r.Subresource, err)
 	if err != nil {
 		failure := w.failure(ctx, resource, r.Base, err)
@@ -52,9 +57,7 @@ func (w *Writer) Write(ctx context.Context, resource *kube.Resource, r *draft.Re
 		}
 		return failure
 	}
-	// Removing the last finalizer deletes the object, and returns the old version.
-	if _, finalizing := jsondoc.Child(r.Patch, "metadata")["finalizers"]; finalizing && r.Base.Deleting &&
-		reply.ResourceVersion == r.Base.ResourceVersion && len(reply.Finalizers()) == 0 {
+	if deletedBy(r, reply) {
 		return plan.Reply{Result: plan.NotFound}
 	}
 	if w.missedStatusEndpoint(ctx, r, reply) {
@@ -62,6 +65,13 @@ func (w *Writer) Write(ctx context.Context, resource *kube.Resource, r *draft.Re
 		return plan.Reply{Result: plan.Conflict, Object: reply}
 	}
 	return plan.Reply{Object: reply}
+}
+
+// deletedBy reports whether a request has removed the last finalizer. That deletes the
+// object, and the reply has the old version.
+func deletedBy(r *draft.Request, reply *object.Object) bool {
+	_, finalizing := jsondoc.Child(r.Patch, "metadata")["finalizers"]
+	return finalizing && r.Base.Deleting && reply.ResourceVersion == r.Base.ResourceVersion && len(reply.Finalizers()) == 0
 }
 
 // missedStatusEndpoint finds out whether a status was dropped because the CRD has

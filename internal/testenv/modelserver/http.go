@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/status"
 )
 
 // Fault is what becomes of a write.
@@ -101,7 +102,7 @@ func (c *Connection) RoundTrip(r *http.Request) (*http.Response, error) {
 	case r.Method == http.MethodGet:
 		return reply(http.StatusOK, c.objects[key]), nil
 	default:
-		return c.write(Write{Key: key, Status: parts[3] == "status", DryRun: r.URL.Query().Has("dryRun"), Before: c.objects[key]}, jsondoc.Parse(string(body)))
+		return c.write(r, Write{Key: key, Status: parts[3] == "status", DryRun: r.URL.Query().Has("dryRun"), Before: c.objects[key]}, jsondoc.Parse(string(body)))
 	}
 }
 
@@ -127,9 +128,12 @@ func (s *Server) discovery() (list metav1.APIResourceList) {
 	return list
 }
 
-func (c *Connection) write(w Write, patch jsondoc.Doc) (*http.Response, error) {
+func (c *Connection) write(r *http.Request, w Write, patch jsondoc.Doc) (*http.Response, error) {
 	if version := accessor(patch).GetResourceVersion(); version != "" && version != accessor(w.Before).GetResourceVersion() {
 		return refusal(http.StatusConflict, metav1.StatusReasonConflict, nil), nil
+	}
+	if r.Method == http.MethodPut {
+		patch = status.Diff(w.Before, patch)
 	}
 	if !w.Status {
 		delete(patch, "status")
@@ -165,6 +169,9 @@ func (c *Connection) write(w Write, patch jsondoc.Doc) (*http.Response, error) {
 	}
 	if fault == LostReply || c.Alive.Err() != nil {
 		return nil, errBroken
+	}
+	if strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
+		answer = jsondoc.Doc{"kind": "PartialObjectMetadata", "metadata": answer["metadata"]}
 	}
 	return reply(http.StatusOK, answer), nil
 }
