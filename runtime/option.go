@@ -41,6 +41,13 @@ func WithNamespaces(patterns ...string) Option {
 	return Option{func(s *operator.Settings) { s.Namespaces = append(s.Namespaces, patterns...) }}
 }
 
+// WithNamespaceSelector serves only the namespaces that have these labels, in kubectl's
+// selector syntax, as they change. Objects in other namespaces are left alone, but one
+// that has the finalizer still gets its clean-up when it is deleted.
+func WithNamespaceSelector(selector string) Option {
+	return Option{func(s *operator.Settings) { s.NamespaceSelector = selector }}
+}
+
 // WithWorkers sets how many objects are handled at once. The default is 100.
 func WithWorkers(n int) Option {
 	return Option{func(s *operator.Settings) { s.Workers = n }}

@@ -14,6 +14,13 @@ func WithLeaderElection(namespace string) Option {
 	return Option{func(s *operator.Settings) { s.LeaderElect, s.LeaseNamespace = true, namespace }}
 }
 
+// WithSharding has every replica work, each on its share of the objects. It takes the
+// place of [WithLeaderElection], and uses the same Lease. It is refused together with
+// handler.TakeTurns, and under [Operator.AddTo].
+func WithSharding() Option {
+	return Option{func(s *operator.Settings) { s.Shard = true }}
+}
+
 // WithLeaseDuration sets how long a standby waits for a silent leader. A leader
 // that cannot renew its lease for two thirds of that time cancels its handlers and
 // stops. The default is 15 seconds, and the least is 5.

@@ -22,7 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/shard"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -40,6 +42,8 @@ type Options struct {
 	Scope   watcher.Scope
 	Log     logr.Logger
 	Now     func() time.Time
+	// Shares is nil unless the parents are shared out.
+	Shares *shard.Holding
 	// Poke makes a sync handler due for one parent. It does not block.
 	Poke func(kind *registry.Kind, parent types.NamespacedName, h *registry.Handler)
 	// WakeAll plans every object again.
@@ -126,11 +130,23 @@ func (f *Families) Problem() error {
 }
 
 // Ready reports whether the caches that a sync handler reads have been filled for a
-// parent in a namespace. That of a kind which the cluster lacks holds nobody back.
+// parent. That of a kind which the cluster lacks holds nobody back.
 // When that becomes so, Families calls WakeAll.
-func (f *Families) Ready(h *registry.Handler, namespace string) bool {
-	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return !f.children[c].isReady(namespace) }) &&
-		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return !f.related[r].isReady(namespace) })
+func (f *Families) Ready(h *registry.Handler, parent *object.Object) bool {
+	lacks := func(s *store) bool {
+		return !s.isReady(parent.Namespace) || !s.watcher.CoversAll(parent.Namespace, parent.UID)
+	}
+	return !slices.ContainsFunc(h.Children, func(c *registry.Child) bool { return lacks(f.children[c]) }) &&
+		!slices.ContainsFunc(h.Related, func(r *registry.Related) bool { return lacks(f.related[r]) })
+}
+
+// Reshare has the children listed anew, after the Shares have changed.
+func (f *Families) Reshare() {
+	for _, s := range f.stores {
+		if s.isSharedOut() {
+			s.watcher.Relist()
+		}
+	}
 }
 
 // Forget drops what is known of a parent that is gone.

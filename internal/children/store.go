@@ -77,12 +77,29 @@ func (f *Families) newStore(from source) *store {
 	if !from.anyNamespace {
 		s.scope = f.options.Scope
 	}
-	s.watcher = watcher.New(watcher.Options{
+	options := watcher.Options{
 		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
 		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll, Withdrawn: s.withdraw,
-	})
+	}
+	if s.isSharedOut() {
+		options.Shares, options.LeftOut = f.options.Shares, s.leftOut
+		options.Owner = func(o *object.Object) types.UID { return types.UID(o.Label(f.marks.parent)) }
+	}
+	s.watcher = watcher.New(options)
 	return s
+}
+
+// isSharedOut reports whether the store has only the children of this replica's parents.
+func (s *store) isSharedOut() bool {
+	return s.families.options.Shares != nil && s.selector == s.families.marks.parent
+}
+
+// leftOut notices a child whose label has been changed to name another replica's parent.
+func (s *store) leftOut(o *object.Object) {
+	if s.get(nil, o.Key()) != nil {
+		s.Event(context.Background(), watch.Deleted, o)
+	}
 }
 
 // event is one change that the watch delivered.

@@ -118,4 +118,9 @@ func (in *invocation) clusterFlags() (find func() (namespace string, err error))
 func (in *invocation) scopeFlag() {
 	in.flags.StringArrayVarP(&in.operator.Namespaces, "namespace", "n", in.operator.Namespaces,
 		`namespace or pattern to serve, such as "team-*" or "!kube-*"; repeatable (default: all)`)
+	in.namespaceSelectorFlag()
+}
+
+func (in *invocation) namespaceSelectorFlag() {
+	in.flags.StringVar(&in.operator.NamespaceSelector, "namespace-selector", in.operator.NamespaceSelector, `serve only the namespaces with these labels, such as "team=a"`)
 }

@@ -16,12 +16,18 @@ func defineManifests(in *invocation) func(context.Context, []string) error {
 	flags.StringVar(&opts.Image, "image", manifests.Name(o.Name)+":latest", "the operator's container image")
 	flags.StringVarP(&opts.Namespace, "namespace", "n", manifests.OwnNamespace(o.Name), "existing namespace to deploy the operator in; only the default one is created")
 	flags.StringArrayVar(&o.Namespaces, "serve", o.Namespaces, `namespace or pattern to serve, such as "team-*"; repeatable (default: all)`)
+	in.namespaceSelectorFlag()
+	flags.BoolVar(&o.Shard, "shard", o.Shard, "have every replica work, each on its share of the objects")
+	flags.Int32Var(&o.Deployment.Replicas, "replicas", manifests.DefaultReplicas, "how many replicas run")
 	onlyCRDs := flags.Bool("only-crds", false, "print nothing but the CRDs")
 	dir := flags.String("olm", "", "write an Operator Lifecycle Manager bundle to this `directory` instead")
 	release := flags.String("version", "0.1.0", "the bundle's version, for --olm")
 	return func(context.Context, []string) error {
 		if err := errors.Join(opts.Validate(), in.checkBundleFlags(*dir)); err != nil {
 			return usageError{err}
+		}
+		if o.Deployment.Replicas < 1 {
+			return usageError{fmt.Errorf("%d is not a number of replicas: give at least 1", o.Deployment.Replicas)}
 		}
 		if err := o.Validate(); err != nil {
 			return err

@@ -7,6 +7,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/gopf-dev/gopf/internal/cli/explain"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/requires"
@@ -58,7 +61,8 @@ func (s *session) explain(ctx context.Context, t target, at located) error {
 		return err
 	}
 	around, err := s.surroundings(ctx, plan.Ref{Kind: t.kind, Key: at.key}, text)
-	if failure := s.print("%s", explain.Object(t.kind, s.operator.Name, text, s.operator.Now(), around)); err == nil || failure != nil {
+	replica := s.replicaLines(ctx, types.UID(gjson.Get(text, "metadata.uid").Str))
+	if failure := s.print("%s%s", explain.Object(t.kind, s.operator.Name, text, s.operator.Now(), around), replica); err == nil || failure != nil {
 		return failure
 	}
 	return s.print("\nNote: it is not known which other objects this one waits for: %v\n", err)

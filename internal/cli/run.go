@@ -51,6 +51,7 @@ func (in *invocation) servingFlags() {
 	o, flags := in.operator, in.flags
 	flags.BoolVar(&o.Deployment.InstallCRDs, "install-crds", o.Deployment.InstallCRDs, "create or update the operator's own CRDs first")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "call handlers only while holding a Lease, so that several replicas can run")
+	flags.BoolVar(&o.Shard, "shard", o.Shard, "have every replica work, each on its share of the objects")
 	flags.StringVar(&o.LeaseNamespace, "leader-elect-namespace", o.LeaseNamespace, "namespace of the Lease (default: the Pod's, or the kubeconfig's)")
 	flags.DurationVar(&o.LeaseDuration, "leader-elect-lease-duration", o.LeaseDuration, "how long a standby waits for a silent leader (default 15s)")
 	flags.StringVar(&o.HealthAddress, "health-address", o.HealthAddress, "serve /healthz and /readyz at this `host:port`, such as :8081")

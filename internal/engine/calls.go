@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -90,7 +92,14 @@ func (h host) Post(eventType, reason, message string) {
 
 func (h host) Config() *rest.Config { return rest.CopyConfig(h.kind.engine.Config) }
 
-func (h host) Rivals(handler *registry.Handler, idOrName string) []registry.Rival {
+// Rivals has what other replicas stored before this object's last write, since only the watch tells of that.
+func (h host) Rivals(ctx context.Context, handler *registry.Handler, idOrName string) []registry.Rival {
+	if latest := h.Latest(); h.kind.engine.Sharded {
+		_ = wait.PollUntilContextCancel(ctx, drainPoll, true, func(context.Context) (bool, error) { // the call fails by its context
+			return h.kind.watcher.Reached(latest.Namespace, latest.ResourceVersion), nil
+		})
+	}
+
 	return h.kind.cache.Rivals(h.entry, handler, idOrName)
 }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/dependency"
 	"github.com/gopf-dev/gopf/internal/engine/kopf"
+	"github.com/gopf-dev/gopf/internal/engine/metrics"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/requires"
 	"github.com/gopf-dev/gopf/internal/engine/turns"
@@ -54,6 +55,10 @@ type Options struct {
 	Grace time.Duration
 	// Standby is set if another process may write while this one's cache fills.
 	Standby bool
+	// Sharded engines handle only what their Shares are given.
+	Sharded bool
+	// NamespaceSelector is a valid label selector, or empty.
+	NamespaceSelector string
 	// Leads, unless nil, reports whether this process may start a call at this very moment.
 	Leads func() bool
 	// Takeover is nil unless Kopf's state is to be read.
@@ -87,6 +92,10 @@ type Engine struct {
 	census   *requires.Census
 	monitors map[*registry.Dependency]*dependency.Monitor[item]
 	triggers triggers
+	shares   *Shares
+	// selection is nil without a NamespaceSelector.
+	selection *selection
+
 	recorder record.EventRecorder
 	// unwatched holds the resource of each kind that is only read.
 	unwatched sync.Map
@@ -113,13 +122,19 @@ func New(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{Options: options, cluster: cluster, backlogRequests: make(chan struct{}, backlogConcurrency)}
+	if e.Sharded {
+		e.shares = &Shares{engine: e, metrics: metrics.SharesOf(string(e.Name))}
+	}
+	if e.NamespaceSelector != "" {
+		e.selection = newSelection(e)
+	}
 	e.turns = turns.New(func(it item) { e.enqueue(it, cache.Changed) })
 	for _, registered := range options.Registry.Watched() {
 		e.kinds = append(e.kinds, newKind(e, registered))
 	}
 	e.families = children.New(children.Options{
 		Operator: e.Name, Kinds: e.Registry.Kinds, Cluster: e.cluster, Client: e.Client,
-		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.wakeAll,
+		Scope: e.Scope, Log: e.Log, Now: e.Now, Poke: e.poke, WakeAll: e.wakeAll, Shares: e.holding(),
 	})
 	e.follows = related.New(related.Options{Operator: e.Name, Cluster: e.cluster, Scope: e.Scope, Log: e.Log, Poke: e.poke})
 	e.addPrerequisites()
@@ -129,6 +144,13 @@ func New(options Options) (*Engine, error) {
 // Watch fills the caches and keeps them current until ctx ends.
 func (e *Engine) Watch(ctx context.Context) {
 	var watching sync.WaitGroup
+	if s := e.selection; s != nil { // first, so that indexes begin complete
+		watching.Go(func() { s.watcher.Run(ctx) })
+		select {
+		case <-s.listed:
+		case <-ctx.Done():
+		}
+	}
 	for _, k := range e.kinds {
 		for _, index := range k.Indexes { // an earlier run may have filled it
 			index.Reset()
@@ -146,6 +168,10 @@ func (e *Engine) Watch(ctx context.Context) {
 // Problem says why the operator is not ready, or is nil.
 func (e *Engine) Problem() error {
 	problems := []error{e.families.Problem(), e.follows.Problem()}
+	if e.selection != nil {
+		problems = append(problems, e.selection.watcher.Problem())
+	}
+
 	for _, k := range e.kinds {
 		problems = append(problems, k.problem())
 	}

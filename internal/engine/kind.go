@@ -60,10 +60,17 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 		see = func(o *object.Object, gone bool) { e.graph.See(registered, o, gone) }
 	}
 	k.cache = cache.New[state](cache.Options{
-		See: see, Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
+		Handles: func(o *object.Object) bool { return k.watcher.Covers(o.Namespace, o.UID) }, Serves: e.serves,
+		IsClosed: func(uid types.UID) bool { return e.isStopping() || e.handover(uid) != plan.Staying },
+		See:      see, Kind: k.Kind, Log: k.log, Objects: k.metrics.Objects, Rewound: k.rewound,
 		Enqueue: func(key types.NamespacedName, priority cache.Priority) { e.enqueue(item{k, key}, priority) },
 	})
 	options := watcher.Options{Cluster: e.cluster, Parser: object.Parser{Operator: e.Name, Kind: gvk}, Shrink: k.cache.Shrink, Scope: ScopeOf(registered, e.Scope), Log: k.log}
+	if e.Sharded && len(k.Handlers) > 0 {
+		if options.Shares = e.holding(); !isCachedWhole(registered) {
+			options.Owner = func(o *object.Object) types.UID { return o.UID }
+		}
+	}
 	if k.Selector != nil {
 		options.Selector, options.Sink = e.Name.Held(), k.cache.Strays()
 		k.strays, options.Selector = watcher.New(options), k.Selector.String()
@@ -85,7 +92,7 @@ func ScopeOf(kind *registry.Kind, served watcher.Scope) watcher.Scope {
 
 // Event is part of watcher.Sink.
 func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.Object) {
-	if eventType != watch.Deleted {
+	if eventType != watch.Deleted && k.watcher.Covers(o.Namespace, o.UID) {
 		k.engine.families.Notice(k.registered, o)
 	}
 	k.cache.Event(ctx, eventType, o)
@@ -104,6 +111,10 @@ func (k *kind) listed() {
 
 // progressed wakes the objects that may have been waiting for the kind to be listed.
 func (k *kind) progressed() {
+	if k.engine.Sharded {
+		k.cache.Admit()
+	}
+
 	if k.engine.checkIndexes(); k.Required || k.HasResources() {
 		k.engine.wakeAll()
 	}
@@ -134,12 +145,18 @@ func (k *kind) resource() *kube.Resource {
 	return k.strays.Resource()
 }
 
-func (k *kind) world(resource *kube.Resource) plan.World {
-	e := k.engine
+func (v *visit) world() plan.World {
+	k, e := v.kind, v.kind.engine
 	return plan.World{
-		Now: e.Now(), Stopping: e.isStopping(), Standby: e.Standby, Served: resource != nil, Watching: !k.watcher.IsCutOff(),
-		Layout: k.writer.Layout(), Outage: k.lastOutage(), Others: others{k},
+		Now: e.Now(), Stopping: e.isStopping(), Handover: e.handover(v.UID), Standby: e.Standby, OutOfScope: !e.serves(v.Key.Namespace),
+		Served: v.resource != nil, Watching: !k.watcher.IsCutOff(), Layout: k.writer.Layout(), Outage: k.lastOutage(), Others: others{k},
 	}
+}
+
+// forget drops what is kept elsewhere for an object that is no longer handled.
+func (k *kind) forget(key types.NamespacedName) {
+	k.engine.families.Forget(k.registered, key)
+	k.engine.follows.Forget(k.registered, key)
 }
 
 func (k *kind) problem() error {

@@ -39,7 +39,7 @@ type visit struct {
 // visit sees to everything under one name, and returns when to come back.
 func (k *kind) visit(key types.NamespacedName) (wake time.Time) {
 	for {
-		turn := k.cache.Begin(key, k.engine.isStopping())
+		turn := k.cache.Begin(key)
 		if turn == nil {
 			return time.Time{}
 		}
@@ -55,7 +55,7 @@ func (v *visit) loop() (_ plan.Rest, stays bool) {
 	var effects []plan.Effect
 	for {
 		v.resource = k.resource()
-		effects = v.State.life.Step(k.Kind, v.Take(v.news), k.world(v.resource), effects[:0])
+		effects = v.State.life.Step(k.Kind, v.Take(v.news), v.world(), effects[:0])
 		v.news = v.news[:0]
 		for _, effect := range effects {
 			switch effect := effect.(type) {
@@ -67,9 +67,8 @@ func (v *visit) loop() (_ plan.Rest, stays bool) {
 				}
 				return effect, true
 			case plan.Forget:
-				if v.account(plan.Rest{Marked: true}); v.Forget() {
-					k.engine.families.Forget(k.registered, v.Key)
-					k.engine.follows.Forget(k.registered, v.Key)
+				if k.unaccount(&v.State); v.Forget() {
+					k.forget(v.Key)
 					return plan.Rest{}, false
 				}
 			default:

@@ -24,9 +24,9 @@ import (
 // others is what one kind's planner knows beyond an object.
 type others struct{ *kind }
 
-func (o others) CanCall(h *registry.Handler, namespace string) bool {
+func (o others) CanCall(h *registry.Handler, parent *object.Object) bool {
 	// A resource has to know every other object's ledger.
-	return o.engine.families.Ready(h, namespace) && (h.Resource == nil || o.watcher.Tried())
+	return o.engine.families.Ready(h, parent) && (h.Resource == nil || o.watcher.Tried())
 }
 
 func (o others) Availability(d *registry.Dependency) plan.Availability {

@@ -178,8 +178,16 @@ func (k *kind) gaugeOf(mark plan.Mark) prometheus.Gauge {
 func (e *Engine) Close() {
 	for _, k := range e.kinds {
 		for _, s := range k.cache.Close() {
-			k.setProblem(s, plan.Rest{})
-			k.mark(s, nil)
+			k.unaccount(s)
 		}
 	}
+	if e.shares != nil {
+		e.shares.metrics.Held.Set(0)
+	}
+}
+
+// unaccount takes an object out of the metrics.
+func (k *kind) unaccount(s *state) {
+	k.setProblem(s, plan.Rest{})
+	k.mark(s, nil)
 }

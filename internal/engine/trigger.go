@@ -52,10 +52,8 @@ func (e *Engine) Trigger(gvk schema.GroupVersionKind, key types.NamespacedName) 
 	case !e.Scope.Contains(key.Namespace):
 		return fmt.Errorf("the operator does not serve namespace %q", key.Namespace)
 	}
-	// An object that the working replica does not know yet has its handlers called when it arrives.
-	if e.queue.Load() != nil && !e.isStopping() {
-		k.cache.TellName(key, plan.Triggered{})
-	} else {
+	// An object that its replica does not know yet has its handlers called when it arrives.
+	if working := e.queue.Load() != nil && !e.isStopping(); !working || !k.cache.TellName(key, plan.Triggered{}) && e.Sharded {
 		e.triggers.open().AddAfter(item{k, key}, triggerDelay)
 	}
 	return nil

@@ -21,6 +21,8 @@ import (
 
 // Deployment is what the program says about its manifests.
 type Deployment struct {
+	// Replicas is 0 for the default.
+	Replicas int32
 	// InstallCRDs makes Run apply the CRDs first.
 	InstallCRDs bool
 	// Rules hold in the served namespaces, and ClusterRules in all.
@@ -62,7 +64,8 @@ func (o *Operator) Describe(home string) (manifests.Program, error) {
 	certificates := needs{Operator: o}
 	certificates.addWebhooks(home)
 	return manifests.Program{
-		Name: o.Name, Home: home, Namespaces: o.Namespaces, Grace: o.Grace, CRDs: crds,
+		Name: o.Name, Home: home, Namespaces: o.Namespaces, NamespaceSelector: o.NamespaceSelector, Shard: o.Shard,
+		Replicas: cmp.Or(o.Deployment.Replicas, manifests.DefaultReplicas), Grace: o.Grace, CRDs: crds,
 		Webhooks: o.WebhookDeployment(home), Needs: deployed.Needs(), CertificateNeeds: certificates.list,
 	}, err
 }

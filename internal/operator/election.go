@@ -3,7 +3,10 @@ package operator
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -11,9 +14,16 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/kube/connect"
 	"github.com/gopf-dev/gopf/internal/kube/lease"
+	"github.com/gopf-dev/gopf/internal/registry"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+// election is a *lease.Lease or a *lease.Replica.
+type election interface {
+	IsHeld() bool
+	Problem() error
+}
 
 // standForElection does not use the manager's election, which would compete before
 // the start-up handlers have succeeded, and release the Lease under running handlers.
@@ -22,14 +32,36 @@ func (r *runner) standForElection(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	r.election = lease.New(lease.Options{
-		Client: leases, Namespace: r.leaseNamespace(), Name: r.leaseName(),
+	options := lease.Options{
+		Client: leases, Namespace: r.leaseNamespace(), Name: r.Lease(),
 		Duration: cmp.Or(r.LeaseDuration, lease.DefaultDuration), Log: r.log,
-	})
+	}
+	if r.Shard {
+		r.election = lease.NewReplica(options)
+	} else {
+		r.election = lease.New(options)
+	}
 	return nil
 }
 
-func (o *Operator) leaseName() string { return cmp.Or(o.LeaseName, string(o.Name)) }
+// validateSharding refuses what would not hold across replicas, or would gain nothing from them.
+func (o *Operator) validateSharding() error {
+	var problems []error
+	for _, kind := range o.Registry.Kinds {
+		for _, h := range kind.Handlers {
+			if h.Limits.TurnKey != nil {
+				problems = append(problems, fmt.Errorf("%s: handler %q takes turns, which holds only within one replica: use --leader-elect in place of --shard, or remove TakeTurns", h.Source, h.ID))
+			}
+		}
+	}
+	if !slices.ContainsFunc(o.Registry.Kinds, func(kind *registry.Kind) bool { return len(kind.Handlers) > 0 }) {
+		problems = append(problems, errors.New("the operator has no handlers of single objects to share out: use --leader-elect in place of --shard"))
+	}
+	return errors.Join(problems...)
+}
+
+// Lease is the name of the operator's Lease.
+func (o *Operator) Lease() string { return cmp.Or(o.LeaseName, string(o.Name)) }
 
 func (o *Operator) leaseNamespace() string {
 	if o.LeaseNamespace != "" {
@@ -53,8 +85,11 @@ func (r *runner) lead(ctx context.Context) error {
 		defer context.AfterFunc(ctx, func() { r.log.Info("Stopping", "grace", r.Grace.String()) })()
 		return r.work(ctx)
 	}
-	if r.election != nil {
-		return r.election.Lead(ctx, work)
+	switch election := r.election.(type) {
+	case *lease.Lease:
+		return election.Lead(ctx, work)
+	case *lease.Replica:
+		return election.Share(ctx, r.engine.Shares(), work)
 	}
 	select {
 	case <-ctx.Done():

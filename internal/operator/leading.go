@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gopf-dev/gopf/internal/engine"
+	"github.com/gopf-dev/gopf/internal/kube/lease"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -65,6 +66,9 @@ func (r *runner) work(ctx context.Context) error {
 	problems := make([]error, len(hooks))
 	for i, hook := range hooks {
 		running.Go(func() {
+			if !r.awaitLeading(ctx) {
+				return
+			}
 			if problems[i] = r.persist(context.WithValue(ctx, gracefulKey{}, checked), hook); problems[i] != nil {
 				stop()
 			}
@@ -84,4 +88,16 @@ func (r *runner) work(ctx context.Context) error {
 	case <-time.After(leaderPatience):
 		return errors.Join(err, errors.New("stopped while an OnLead function was still running, because it ignores its context"))
 	}
+}
+
+// awaitLeading reports whether this is the one replica that runs the leader functions.
+func (r *runner) awaitLeading(ctx context.Context) bool {
+	replica, sharded := r.election.(*lease.Replica)
+	if sharded {
+		select {
+		case <-ctx.Done():
+		case <-replica.Leading():
+		}
+	}
+	return !sharded || ctx.Err() == nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,7 +35,10 @@ func (o *Operator) Needs() []permission.Need {
 	for _, rule := range o.Deployment.ClusterRules {
 		n.addRule(everywhere, whyEverywhere, rule)
 	}
-	if o.LeaderElect {
+	if o.NamespaceSelector != "" {
+		n.add(everywhere, "for the namespace selector", corev1.Resource("namespaces"), "list", "watch")
+	}
+	if o.LeaderElect || o.Shard {
 		n.addElection()
 	}
 	if o.Webhooks.Namespace != "" {
@@ -150,12 +154,15 @@ func (n *needs) hasStatus(kind schema.GroupVersionKind) bool {
 }
 
 func (n *needs) addElection() {
-	const why = "for leader election"
+	why, verbs := "for leader election", []string{"get", "update"}
+	if n.Shard {
+		why, verbs = "for sharding", append(verbs, "patch")
+	}
 	home := []string{n.leaseNamespace()}
 	// RBAC cannot narrow create to one name.
 	n.add(home, why, coordinationv1.Resource("leases"), "create")
 	n.addRule(home, why, rbacv1.PolicyRule{
-		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{n.leaseName()}, Verbs: []string{"get", "update"},
+		APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{n.Lease()}, Verbs: verbs,
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -39,11 +40,14 @@ type Settings struct {
 	Log        logr.Logger
 	Schemes    []func(*k8sruntime.Scheme) error
 	Namespaces []string
-	Workers    int
-	Grace      time.Duration
-	Takeover   *kopf.Settings
-	Around     []engine.Middleware
-	Actor      engine.Actor
+	// NamespaceSelector is a label selector, or empty.
+	NamespaceSelector string
+
+	Workers  int
+	Grace    time.Duration
+	Takeover *kopf.Settings
+	Around   []engine.Middleware
+	Actor    engine.Actor
 
 	Serving
 	Webhooks   Webhooks
@@ -83,6 +87,9 @@ func Init(h *Handle, name string) *Operator {
 func (o *Operator) Validate() error {
 	_, scopeErr := watcher.ParseScope(o.Namespaces)
 	problems := []error{o.Name.Validate(), scopeErr, o.Registry.Validate(), o.validateServing(), o.validateWebhooks(), o.validateTakeover(), o.validateDeployment()}
+	if _, err := labels.Parse(o.NamespaceSelector); err != nil {
+		problems = append(problems, fmt.Errorf("the namespace selector %q is not a label selector: write it like \"team=a\" or \"tier in (gold,silver)\": %w", o.NamespaceSelector, err))
+	}
 	if o.Workers < 1 {
 		problems = append(problems, fmt.Errorf("%d is not a number of workers: give at least 1", o.Workers))
 	}

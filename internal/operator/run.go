@@ -17,7 +17,6 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/connect"
-	"github.com/gopf-dev/gopf/internal/kube/lease"
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/operator/logging"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -55,7 +54,7 @@ func (o *Operator) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if o.LeaderElect {
+	if o.LeaderElect || o.Shard {
 		if err := r.standForElection(mgr); err != nil {
 			return err
 		}
@@ -97,6 +96,9 @@ func (o *Operator) AddTo(mgr manager.Manager) error {
 	if err := o.Validate(); err != nil {
 		return err
 	}
+	if o.Shard {
+		return errors.New("AddTo uses the manager's leader election, so it cannot shard: remove WithSharding, or use Run")
+	}
 	if o.LeaderElect || o.MetricsFilter != nil || o.HealthAddress+o.MetricsAddress+o.PprofAddress != "" {
 		return errors.New("AddTo uses the manager's leader election and ports: set them in manager.Options, not on the operator")
 	}
@@ -120,8 +122,8 @@ type runner struct {
 	// joined is set in someone else's manager, which closes elected.
 	joined  bool
 	elected <-chan struct{}
-	// election is nil unless the operator elects its own leader.
-	election  *lease.Lease
+	// election is nil unless the operator elects its own leader, or shards.
+	election  election
 	startedUp atomic.Bool
 	deafness  deafness
 	// lease ends when this process may no longer act.
@@ -181,7 +183,8 @@ func (r *runner) addTo(mgr manager.Manager) error {
 		Leads: leads,
 		Name:  r.Name, Registry: r.Registry, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Client: edit.Client(direct),
 		Scope: scope, Workers: r.Workers, Log: r.log, Grace: r.Grace, Takeover: r.Takeover, Now: r.Now, Around: r.Around, Actor: r.Actor,
-		Standby: r.LeaderElect || r.joined, // there is no telling whether another's manager elects a leader
+		Sharded: r.Shard, NamespaceSelector: r.NamespaceSelector,
+		Standby: r.LeaderElect && !r.Shard || r.joined, // there is no telling whether another's manager elects a leader
 	})
 	if err != nil {
 		return err

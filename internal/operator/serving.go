@@ -22,6 +22,9 @@ import (
 // Serving is the operator's ports and leader election. By default it has neither.
 type Serving struct {
 	LeaderElect bool
+	// Shard has every replica work. It takes the place of LeaderElect.
+	Shard bool
+
 	// LeaseName is empty for the operator's name.
 	LeaseName string
 	// LeaseNamespace is empty for the Pod's own, or else the kubeconfig's.
@@ -45,6 +48,9 @@ func (o *Operator) validateServing() error {
 	}
 	if faults := validation.IsDNS1123Label(o.LeaseNamespace); o.LeaseNamespace != "" && len(faults) > 0 {
 		problems = append(problems, fmt.Errorf("the lease's namespace %q is not a namespace name: %s", o.LeaseNamespace, strings.Join(faults, "; ")))
+	}
+	if o.Shard {
+		problems = append(problems, o.validateSharding())
 	}
 	for _, p := range o.ports() {
 		if _, _, err := net.SplitHostPort(p.address); err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -55,7 +56,8 @@ func (o *Operator) WebhookDeployment(namespace string) WebhookDeployment {
 
 func (o *Operator) webhookCatalog() webhook.Catalog {
 	scope, _ := watcher.ParseScope(slices.Concat(o.Namespaces, o.Webhooks.exclusions())) // Validate reports it
-	return webhook.Catalog{Operator: o.Name, Registry: o.Registry, Scope: scope, Plural: o.Plural}
+	selector, _ := labels.Parse(o.NamespaceSelector)                                     // likewise
+	return webhook.Catalog{Operator: o.Name, NamespaceSelector: selector, Registry: o.Registry, Scope: scope, Plural: o.Plural}
 }
 
 // exclusions restates Exempt as the patterns of a scope.

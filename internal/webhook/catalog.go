@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gopf-dev/gopf/internal/kube/watcher"
@@ -21,6 +22,8 @@ type Catalog struct {
 	Registry *registry.Registry
 	// Scope has the namespaces whose requests are reviewed.
 	Scope watcher.Scope
+	// NamespaceSelector narrows them, unless it is nil.
+	NamespaceSelector labels.Selector
 	// Plural names a kind's resource without asking a cluster, and may be wrong.
 	Plural func(schema.GroupVersionKind) string
 

@@ -55,7 +55,7 @@ func (c Catalog) configurations(at Place, bundle []byte) (objects []client.Objec
 		mutating = append(mutating, registrationv1.MutatingWebhook{
 			Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, ObjectSelector: w.ObjectSelector,
 			SideEffects: w.SideEffects, TimeoutSeconds: w.TimeoutSeconds, AdmissionReviewVersions: w.AdmissionReviewVersions,
-			MatchConditions: w.MatchConditions,
+			MatchConditions: w.MatchConditions, NamespaceSelector: w.NamespaceSelector,
 		})
 	}
 	version, meta := registrationv1.SchemeGroupVersion.String(), metav1.ObjectMeta{Name: c.configurationName(at)}
@@ -87,7 +87,7 @@ func (c Catalog) webhook(h hook, at Place, bundle []byte) registrationv1.Validat
 	}
 	w := registrationv1.ValidatingWebhook{
 		Name: h.name, ClientConfig: registrationv1.WebhookClientConfig{CABundle: bundle},
-		Rules: []registrationv1.RuleWithOperations{rule}, ObjectSelector: objectSelector(h),
+		Rules: []registrationv1.RuleWithOperations{rule}, ObjectSelector: labelSelector(append([]labels.Selector{h.kind.Selector}, h.Filter.Labels...)...),
 		FailurePolicy: new(registrationv1.Fail), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 		TimeoutSeconds: new(int32(reviewTimeout / time.Second)), AdmissionReviewVersions: []string{"v1"},
 		MatchConditions: []registrationv1.MatchCondition{{Name: "more-than-bookkeeping", Expression: changesEssence}},
@@ -96,6 +96,9 @@ func (c Catalog) webhook(h hook, at Place, bundle []byte) registrationv1.Validat
 	if c.served != nil && c.served[gvk.GroupKind()] == "" {
 		w.Rules[0].Resources = []string{"*"}
 		w.MatchConditions = append(w.MatchConditions, registrationv1.MatchCondition{Name: "kind", Expression: fmt.Sprintf("request.kind.kind == %q", gvk.Kind)})
+	}
+	if !isNamespace(h.kind) {
+		w.NamespaceSelector = labelSelector(c.NamespaceSelector)
 	}
 	if h.Review.FailOpen {
 		w.FailurePolicy = new(registrationv1.Ignore)
@@ -149,10 +152,10 @@ var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
 	selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
 }
 
-// objectSelector is as much of a hook's label filters as the API server can apply.
-func objectSelector(h hook) *metav1.LabelSelector {
+// labelSelector is as much of some selectors as the API server can apply.
+func labelSelector(selectors ...labels.Selector) *metav1.LabelSelector {
 	var expressions []metav1.LabelSelectorRequirement
-	for _, selector := range append([]labels.Selector{h.kind.Selector}, h.Filter.Labels...) {
+	for _, selector := range selectors {
 		if selector == nil {
 			continue
 		}

@@ -42,8 +42,8 @@ type process struct {
 	printed *bed.Log
 }
 
-func start(b *bed.Bed, program string) *process {
-	p := &process{b, exec.CommandContext(b.Ctx, program, "--namespace", b.Namespace+","+b.Namespace+"-edge"), &bed.Log{}}
+func start(b *bed.Bed, program string, args ...string) *process {
+	p := &process{b, exec.CommandContext(b.Ctx, program, append(args, "--namespace", b.Namespace+","+b.Namespace+"-edge")...), &bed.Log{}}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), "KUBECONFIG="+b.Sandbox.Kubeconfig), p.printed, b.Log
 	b.Must(p.cmd.Start())
 	return p
@@ -126,4 +126,36 @@ func TestAnUpgradeAndARollbackRepeatNoCallAndRewriteNothing(t *testing.T) {
 	p.await("daemon new", "daemon failed")
 	b.Equal("calls after the rollback", p.stop(), []string(nil))
 	b.Equal("objects after the rollback", versions(b, "new", "failed"), before)
+
+	rollToShardsAndBack(b, released, current)
+	b.Equal("objects after sharding", versions(b, "new", "failed"), before)
+}
+
+// rollToShardsAndBack has each side wait for the other: once for its stop, and once for its crash.
+func rollToShardsAndBack(b *bed.Bed, released, current string) {
+	replica := func(program, election string) *process {
+		waiting := strings.Count(b.Log.String(), "Waiting for the lease")
+		p := start(b, program, election, "--leader-elect-namespace", b.Namespace)
+		b.Eventually("a replica to wait", func() bool { return strings.Count(b.Log.String(), "Waiting for the lease") > waiting })
+		return p
+	}
+	leader := replica(released, "--leader-elect")
+	leader.await("daemon new", "daemon failed")
+	first, second := replica(current, "--shard"), replica(current, "--shard")
+	b.Equal("calls beside the leader", first.printed.String()+second.printed.String(), "")
+	leader.stop()
+	b.Eventually("the shares to be even", func() bool { return strings.Count(b.Log.String(), `"shares":128`) >= 2 })
+
+	leader = replica(released, "--leader-elect")
+	b.Must(second.cmd.Process.Kill())
+	_ = second.cmd.Wait() // it was killed
+	b.Eventually("the crashed replica's shares to move", func() bool {
+		_, since, _ := strings.Cut(b.Log.String(), `"shares":128`)
+		return strings.Contains(since, `"shares":256`)
+	})
+	first.await("daemon new", "daemon failed")
+	b.Equal("calls beside the shards", leader.printed.String(), "")
+	b.Equal("calls by the last shard", first.stop(), []string(nil))
+	leader.await("daemon new", "daemon failed")
+	b.Equal("calls by the new leader", leader.stop(), []string(nil))
 }

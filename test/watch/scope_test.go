@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -91,4 +92,54 @@ func TestSeveralClustersFromOneProcess(t *testing.T) {
 	}
 	clusters[0].Calls.Are("create w first")
 	clusters[1].Calls.Are("create w second")
+}
+
+func TestANamespaceSelectorFollowsLabelsAndStrandsNoFinalizer(t *testing.T) {
+	b := bed.New(t)
+	namespaces := b.Objects("v1", "Namespace").In("")
+	label := func(namespace, value string) { namespaces.Patch(namespace, "metadata: {labels: {served: "+value+"}}") }
+	other := b.Widgets.In(b.NewNamespace("selected"))
+	var index *handler.Index[string, string]
+	start := func() *bed.Run {
+		return b.Start(func(op *runtime.Operator) {
+			widgets := bed.Widgets(op)
+			index = handler.NewIndex(widgets, func(w *bed.Widget) map[string]string { return map[string]string{"all": w.Name} })
+			widgets.OnCreate("create", b.Calls.Note("create"))
+			widgets.OnUpdate("update", b.Calls.Note("update"))
+			widgets.OnDelete("delete", b.Calls.Note("delete"))
+			widgets.OnDelete("notice", b.Calls.Note("notice"), handler.NoFinalizer(), handler.Labels("stranger"))
+		}, runtime.WithNamespaces(b.Namespace, other.Namespace), runtime.WithNamespaceSelector("served=always")).AwaitReady()
+	}
+	awaitIndex := func(want ...string) {
+		b.Eventually(fmt.Sprint("the index to have ", want), func() bool { return slices.Equal(slices.Sorted(slices.Values(index.Get("all"))), want) })
+	}
+	label(b.Namespace, "always")
+	b.Widgets.Create("a", "spec: {}")
+	other.Create("b", "spec: {}")
+	other.Create("stranger", "metadata: {labels: {stranger: x}}")
+	run := start()
+	b.Widgets.Settle("a")
+	other.Settle("b")
+	other.Delete("stranger")
+	other.Settle("stranger")
+	b.Equal("writes to an object that is not served", other.Writes("b"), 0)
+	awaitIndex("a")
+
+	label(other.Namespace, "always")
+	other.AwaitReady("b", "True")
+	label(b.Namespace, "null")
+	awaitIndex("b")
+	b.Widgets.Patch("a", "spec: {size: 2G}")
+	b.Widgets.Settle("a")
+	b.Calls.Are("create a", "create b")
+	label(b.Namespace, "always")
+	b.Calls.Await("update a", 1)
+	b.Widgets.Settle("a")
+
+	run.Stop()
+	label(b.Namespace, "null")
+	start()
+	b.Widgets.Delete("a")
+	b.Widgets.AwaitGone("a")
+	b.Calls.Are("create a", "create b", "update a 2G", "delete a 2G")
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/requires"
+	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
@@ -12,7 +13,7 @@ import (
 // others is plan.Others with no process to ask: it knows objects, and takes all else to be in order.
 type others struct{ *requires.Graph }
 
-func (others) CanCall(*registry.Handler, string) bool              { return true }
+func (others) CanCall(*registry.Handler, *object.Object) bool      { return true }
 func (others) Availability(*registry.Dependency) plan.Availability { return plan.Available }
 
 func (o others) Target(dependent, target plan.Ref) (plan.Target, bool) {

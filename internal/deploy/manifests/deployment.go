@@ -31,6 +31,9 @@ const (
 	PreStopDelay = 5 * time.Second
 )
 
+// DefaultReplicas has one that stands by.
+const DefaultReplicas = 2
+
 func (p Program) hasWebhooks() bool { return p.Webhooks.Port != 0 }
 
 // disruptionBudget keeps a drain from taking every replica that serves webhooks.
@@ -54,7 +57,7 @@ func deployment(p Program, image string) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(p, p.Home, Name(p.Name)),
 		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(2)), Selector: selector,
+			Replicas: new(p.Replicas), Selector: selector,
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
@@ -76,9 +79,13 @@ func deployment(p Program, image string) *appsv1.Deployment {
 }
 
 func container(p Program, image string) corev1.Container {
+	election := "--leader-elect"
+	if p.Shard {
+		election = "--shard"
+	}
 	c := corev1.Container{
 		Name: "operator", Image: image,
-		Args:           []string{"run", "--leader-elect", fmt.Sprintf("--health-address=:%d", healthPort), fmt.Sprintf("--metrics-address=:%d", metricsPort)},
+		Args:           []string{"run", election, fmt.Sprintf("--health-address=:%d", healthPort), fmt.Sprintf("--metrics-address=:%d", metricsPort)},
 		Ports:          []corev1.ContainerPort{{Name: "health", ContainerPort: healthPort}, {Name: "metrics", ContainerPort: metricsPort}},
 		LivenessProbe:  probe("/healthz"),
 		ReadinessProbe: probe("/readyz"),
@@ -94,6 +101,9 @@ func container(p Program, image string) corev1.Container {
 	}
 	for _, pattern := range p.Namespaces { // validated, so none has a $ for the kubelet to expand
 		c.Args = append(c.Args, "--namespace="+pattern)
+	}
+	if p.NamespaceSelector != "" { // likewise
+		c.Args = append(c.Args, "--namespace-selector="+p.NamespaceSelector)
 	}
 	if len(p.Webhooks.Admission) > 0 {
 		c.ReadinessProbe.HTTPGet.HTTPHeaders = []corev1.HTTPHeader{{Name: ProbeHeader, Value: AdmissionProbe}}

@@ -31,8 +31,13 @@ type Program struct {
 	// Home is the namespace that it is deployed in.
 	Home string
 	// Namespaces are the patterns of those that it serves.
-	Namespaces []string
-	Grace      time.Duration
+	Namespaces        []string
+	NamespaceSelector string
+	Replicas          int32
+	// Shard has all the replicas work.
+	Shard bool
+
+	Grace time.Duration
 	// CRDs name no conversion webhook.
 	CRDs     []*apiextensionsv1.CustomResourceDefinition
 	Webhooks webhook.Deployment

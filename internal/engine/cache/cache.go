@@ -63,6 +63,11 @@ type Options struct {
 	Objects prometheus.Gauge
 	// Enqueue asks for a worker. It must not block.
 	Enqueue func(types.NamespacedName, Priority)
+	// Handles reports whether an object is this process's to handle, IsClosed whether no
+	// call may start for it, and Serves whether a namespace is served. They take no lock.
+	Handles  func(*object.Object) bool
+	IsClosed func(types.UID) bool
+	Serves   func(namespace string) bool
 	// See, if set, is called like an observer, but also for objects outside the selector.
 	See func(o *object.Object, gone bool)
 	// Rewound is called after a listing from a server whose history has gone back.
@@ -111,6 +116,8 @@ type Entry[S any] struct {
 	activity activity
 	origin   origin
 	busy     bool
+	// handled is set if the object gets workers.
+	handled bool
 }
 
 // origin is how an object came to need a worker.
@@ -165,6 +172,7 @@ func (c *Cache[S]) entryOf(o *object.Object, fromListing bool) (e *Entry[S], isN
 	}
 	e = &Entry[S]{Key: types.NamespacedName{Namespace: strings.Clone(o.Namespace), Name: strings.Clone(o.Name)}, object: o, place: stray}
 	e.previous, c.entries[e.Key] = c.entries[e.Key], e
+	e.handled = c.handles(e)
 	c.Objects.Inc()
 	return e, true
 }
@@ -197,7 +205,7 @@ func (e *Entry[S]) replace(o *object.Object) {
 // show passes an entry's state on to indexes and observers.
 func (c *Cache[S]) show(e *Entry[S]) {
 	c.noteClaims(e)
-	c.feed.add(sighting{object: e.object, ended: e.hasEnded(), unselected: e.place != watched})
+	c.feed.add(sighting{object: e.object, ended: e.hasEnded(), unselected: e.place != watched || !c.Serves(e.Key.Namespace)})
 }
 
 // end notes that an object is gone, or out of sight.
@@ -213,7 +221,7 @@ func (c *Cache[S]) end(e *Entry[S], how plan.Presence) {
 
 // announce tells event handlers of an event, and reports whether there are any.
 func (c *Cache[S]) announce(e *Entry[S], eventType watch.EventType, o *object.Object) bool {
-	if !c.active || !c.Kind.Has(registry.Event) || eventType == watch.Modified && e.announced == o.ResourceVersion {
+	if !e.handled || !c.Kind.Has(registry.Event) || !c.Serves(e.Key.Namespace) || eventType == watch.Modified && e.announced == o.ResourceVersion {
 		return false
 	}
 	e.announced, e.unread = strings.Clone(o.ResourceVersion), plan.Post(e.unread, plan.Event{Type: eventType, Object: o})
@@ -227,10 +235,10 @@ func (c *Cache[S]) wake(e *Entry[S], priority Priority) {
 		case e.bell <- struct{}{}:
 		default:
 		}
-	case c.active:
+	case e.handled:
 		c.Enqueue(e.Key, priority)
 	case e.hasEnded():
-		delete(c.entries, e.Key)
+		c.remove(e)
 	}
 }
 
@@ -240,21 +248,6 @@ func (c *Cache[S]) replan(e *Entry[S], priority Priority) {
 		e.unread = plan.Post(e.unread, plan.Woken{})
 	}
 	c.wake(e, priority)
-}
-
-// Activate starts the work on a cache that may have filled on standby.
-func (c *Cache[S]) Activate() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.active = len(c.Kind.Handlers) > 0; !c.active {
-		return
-	}
-	for _, e := range c.entries {
-		if e.origin |= inherited | listed; e.place == watched {
-			c.announce(e, watch.Added, e.object)
-		}
-		c.wake(e, c.backlogPriority(e))
-	}
 }
 
 // backlogPriority puts objects that surely need work before those that may not.
@@ -284,7 +277,7 @@ func (c *Cache[S]) TellName(key types.NamespacedName, news plan.News) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.live(key)
-	if e == nil || !c.active {
+	if e == nil || !e.handled {
 		return false
 	}
 	e.unread = plan.Post(e.unread, news)
@@ -335,7 +328,7 @@ func (c *Cache[S]) Settled(key types.NamespacedName, version string, waits bool)
 		return e == nil && version == ""
 	}
 	return (e.activity == settled || waits && e.activity == patient) && e.object.ResourceVersion == version && e.object.Guess == object.NoGuess &&
-		(e.announced == version || e.place != watched || !c.Kind.Has(registry.Event))
+		(e.announced == version || e.place != watched || !c.Kind.Has(registry.Event) || !c.Serves(key.Namespace))
 }
 
 // Close takes the objects out of the count, and returns the states that no worker has.

@@ -19,7 +19,7 @@ func (c *Cache[S]) hasHeldLabel(o *object.Object) bool { return o.Label(c.Kind.O
 // doubt has the object's worker read it. Without workers, only an object that the
 // second watch will speak of again is worth keeping.
 func (c *Cache[S]) doubt(e *Entry[S]) {
-	if !c.active && (!c.hasHeldLabel(e.object) || len(c.Kind.Handlers) == 0) {
+	if !e.handled && (!c.hasHeldLabel(e.object) || len(c.Kind.Handlers) == 0) {
 		c.end(e, plan.Dropped)
 		return
 	}
@@ -80,7 +80,7 @@ func (c strays[S]) hint(o *object.Object) {
 func (c strays[S]) lose(e *Entry[S]) {
 	switch {
 	case e.place == watched:
-	case c.active:
+	case e.handled:
 		c.doubt(e)
 	default:
 		c.end(e, plan.Dropped)

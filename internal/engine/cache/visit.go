@@ -12,6 +12,7 @@ import (
 // Visit is one turn of a worker with an object.
 type Visit[S any] struct {
 	*Entry[S]
+	UID types.UID
 	// Listed is set if the visit is for a listing, and ByClock if a timer or a retry began it.
 	Listed, ByClock bool
 	// Bell rings when there is news.
@@ -23,20 +24,20 @@ type Visit[S any] struct {
 }
 
 // Begin gives the worker that holds a name's queue key the oldest object of that name.
-// It returns nil if there is none or, with onlyBusy, if that is idle.
-func (c *Cache[S]) Begin(key types.NamespacedName, onlyBusy bool) *Visit[S] {
+// It returns nil if there is none, or if that is idle and closed.
+func (c *Cache[S]) Begin(key types.NamespacedName) *Visit[S] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[key]
 	for e != nil && e.previous != nil {
 		e = e.previous
 	}
-	if e == nil || onlyBusy && !e.busy {
+	if e == nil || !e.handled || !e.busy && c.IsClosed(e.object.UID) {
 		return nil
 	}
 	e.bell = make(chan struct{}, 1)
 	c.setBusy(e, true)
-	return &Visit[S]{Entry: e, Listed: e.origin&listed != 0, ByClock: e.activity != stirred, Bell: e.bell, cache: c}
+	return &Visit[S]{Entry: e, UID: e.object.UID, Listed: e.origin&listed != 0, ByClock: e.activity != stirred, Bell: e.bell, cache: c}
 }
 
 func (c *Cache[S]) setBusy(e *Entry[S], busy bool) {
@@ -156,13 +157,6 @@ func (v *Visit[S]) Forget() bool {
 	}
 	e.bell = nil
 	c.setBusy(e, false)
-	if c.entries[e.Key] == e {
-		delete(c.entries, e.Key)
-	}
-	for later := c.entries[e.Key]; later != nil; later = later.previous {
-		if later.previous == e {
-			later.previous = nil
-		}
-	}
+	c.remove(e)
 	return true
 }

@@ -39,7 +39,7 @@ type Host interface {
 	Family(*Call) Family
 	Follow(*Call, client.Object) error
 	Config() *rest.Config
-	Rivals(h *registry.Handler, idOrName string) []registry.Rival
+	Rivals(ctx context.Context, h *registry.Handler, idOrName string) []registry.Rival
 }
 
 // Family is a call's access to children and related objects.

@@ -30,7 +30,9 @@ func (c *Call) SetResource(record ledger.Resource) {
 }
 
 // Rivals is part of registry.Session.
-func (c *Call) Rivals(idOrName string) []registry.Rival { return c.host.Rivals(c.Handler, idOrName) }
+func (c *Call) Rivals(idOrName string) []registry.Rival {
+	return c.host.Rivals(c.ctx, c.Handler, idOrName)
+}
 
 // Annotation is part of registry.Session.
 func (c *Call) Annotation(key string) string {

@@ -27,7 +27,8 @@ type vectors struct {
 	calls, writes                                               *prometheus.CounterVec
 	duration                                                    *prometheus.HistogramVec
 	retrying, failed, objects, stuckDeleting, unhandled, paused *prometheus.GaugeVec
-	backfill, resources, dependencyUp                           *prometheus.GaugeVec
+	backfill, resources, dependencyUp, shares                   *prometheus.GaugeVec
+	handovers                                                   *prometheus.CounterVec
 }
 
 // controller-runtime's registry is global, so operators in one process share these.
@@ -54,9 +55,13 @@ var shared = sync.OnceValue(func() vectors {
 		resources:     gauge("gopf_resources", "Things outside the cluster, by the reason that they give Ready.", "handler", "state"),
 		dependencyUp: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "gopf_dependency_up", Help: "1 if the last check of a dependency succeeded."}, []string{"operator", "dependency"}),
+		shares: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "gopf_shares", Help: "How many of the 256 shares of the objects this replica has."}, []string{"operator"}),
+		handovers: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "gopf_share_handovers_total", Help: "Shares that this replica has gained or given up."}, []string{"operator", "direction"}),
 	}
 	ctrlmetrics.Registry.MustRegister(v.calls, v.writes, v.duration, v.retrying, v.failed, v.objects, v.stuckDeleting, v.unhandled, v.paused,
-		v.backfill, v.resources, v.dependencyUp)
+		v.backfill, v.resources, v.dependencyUp, v.shares, v.handovers)
 	return v
 })
 
@@ -74,4 +79,16 @@ func For(operator, kind string) Kind {
 // DependencyUp returns the metric of a dependency.
 func DependencyUp(operator, dependency string) prometheus.Gauge {
 	return shared().dependencyUp.WithLabelValues(operator, dependency)
+}
+
+// Shares holds the metrics of a sharded replica.
+type Shares struct {
+	Held            prometheus.Gauge
+	Gained, GivenUp prometheus.Counter
+}
+
+// SharesOf returns the metrics of an operator's replica.
+func SharesOf(operator string) Shares {
+	v := shared()
+	return Shares{v.shares.WithLabelValues(operator), v.handovers.WithLabelValues(operator, "gained"), v.handovers.WithLabelValues(operator, "given_up")}
 }

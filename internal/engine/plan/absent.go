@@ -22,9 +22,9 @@ func (s *step) nextForAbsent() {
 		return
 	}
 	switch {
-	case w.call != nil || s.presence == Missing || s.awaitsDaemons():
+	case w.call != nil || s.presence == Missing || s.awaitsDaemons() || s.Handover != Staying:
 		s.pause()
-	case s.isPaused() || s.hasNewerLedger() || s.Stopping:
+	case s.isPaused() || s.hasNewerLedger() || s.Stopping || s.isOutOfScope():
 		s.emitLast(Forget{})
 	case s.callForEvent(), s.callLast():
 	case w.turnRefused:

@@ -18,8 +18,11 @@ func (s *step) advance() {
 	case s.hasNewerLedger():
 		s.leaveAlone(Rest{Problem: &Problem{"NewerLedger", fmt.Errorf("%w, so the object is left alone: upgrade the operator", w.draft.Found().Err)}})
 		return
-	case s.hasUnstored() && (w.failures > 0 || s.isPaused()) && s.checkpoint() == underway:
+	case s.hasUnstored() && (w.failures > 0 || s.isPaused() || s.isOutOfScope()) && s.checkpoint() == underway:
 		return // what could not be stored before goes before any further call
+	case s.isOutOfScope():
+		s.leaveAlone(Rest{Marked: true})
+		return
 	case s.isPaused():
 		s.leaveAlone(Rest{Marks: s.pauseMarks(), Marked: true})
 		return
@@ -49,6 +52,11 @@ func (s *step) advance() {
 func (s *step) hasNewerLedger() bool { return errors.Is(s.work.draft.Found().Err, ledger.ErrNewer) }
 
 func (s *step) isPaused() bool { return s.base().Annotation(s.kind.Operator.Paused()) == "true" }
+
+// isOutOfScope makes an exception for the clean-up that our finalizer stands for.
+func (s *step) isOutOfScope() bool {
+	return s.OutOfScope && s.presence != Overlooked && (!s.base().Deleting || !s.work.draft.HasFinalizer())
+}
 
 func (s *step) pauseMarks() []Mark {
 	if s.work.draft.Ledger == nil && s.gather() == nil && !slices.Contains(s.work.facts.Matches, true) {
@@ -157,7 +165,7 @@ func (s *step) firstDue(next Plan) (due *Standing, again bool) {
 		case s.isStalled() && (h.Cause != registry.Timer || s.work.draft.Changes() > maxStalledChanges):
 		case slices.Contains(s.work.called, h):
 			again = true
-		case h.Cause == registry.Sync && !s.Others.CanCall(h, s.base().Namespace):
+		case h.Cause == registry.Sync && !s.Others.CanCall(h, s.base()):
 		case !standing.Backfill:
 			return &next.Standings[i], false
 		case due == nil:

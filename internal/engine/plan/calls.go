@@ -89,6 +89,17 @@ func (s *step) cancelOvertaken() {
 	}
 }
 
+func (s *step) cancelForHandover() {
+	if s.Handover == Staying {
+		return
+	}
+	for _, a := range s.openCalls() {
+		if a.isDaemon() || s.Handover == Overstayed {
+			s.cancel(a, ErrStopping)
+		}
+	}
+}
+
 func (s *step) cancel(a *Attempt, cause error) {
 	if a.stage == running && !a.cancelled {
 		a.cancelled = true

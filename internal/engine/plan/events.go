@@ -51,7 +51,7 @@ func (s *step) noteOwnWrite() {
 
 // callForEvent starts the next event handler for the oldest event, if there is one.
 func (s *step) callForEvent() bool {
-	for more := s.extras; more != nil && len(more.events) > 0 && !s.Stopping; s.dropEvent() {
+	for more := s.extras; more != nil && len(more.events) > 0 && s.mayCall(); s.dropEvent() {
 		e := more.events[0]
 		for more.nextHandler < len(s.kind.Handlers) {
 			h := s.kind.Handlers[more.nextHandler]

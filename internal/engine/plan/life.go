@@ -111,11 +111,26 @@ type visit struct {
 	kopfStatusOn, kopfMetadataOn *object.Object
 }
 
+// Handover says how far an object is on its way to another replica.
+type Handover uint8
+
+// The stages of a Handover. It may be called off at any of them.
+const (
+	Staying Handover = iota
+	// Draining objects get no new call, and their daemons end. Outcomes are still stored.
+	Draining
+	// Overstayed objects have had the grace period, so their calls are cancelled.
+	Overstayed
+)
+
 // World is what a step knows beyond the object.
 type World struct {
 	Now time.Time
 	// Stopping says that no call may start, and that what is unstored gets one more try.
 	Stopping bool
+	Handover Handover
+	// OutOfScope is set if the object's namespace is not served.
+	OutOfScope bool
 	// Standby is set if another process may have written while the cache filled.
 	Standby bool
 	// Served is unset while the cluster has no such kind, and Watching while the watch is down.
@@ -145,6 +160,7 @@ func (l *Life) Step(kind *Kind, news []News, world World, effects []Effect) []Ef
 	}
 	s.retryWhenDue()
 	s.cancelOvertaken()
+	s.cancelForHandover()
 	for !s.over {
 		s.next()
 	}
@@ -173,6 +189,8 @@ func (s *step) next() {
 		s.advance()
 	}
 }
+
+func (s *step) mayCall() bool { return !s.Stopping && s.Handover == Staying }
 
 func (s *step) emit(effect Effect) { s.effects = append(s.effects, effect) }
 

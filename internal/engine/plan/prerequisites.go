@@ -50,8 +50,8 @@ const (
 
 // Others answers for what lies beyond one object. Its methods do no I/O.
 type Others interface {
-	// CanCall reports whether the caches that a handler needs are filled for a namespace.
-	CanCall(h *registry.Handler, namespace string) bool
+	// CanCall reports whether the caches that a handler needs are filled for an object.
+	CanCall(*registry.Handler, *object.Object) bool
 	Availability(*registry.Dependency) Availability
 	// Target is not known until its kind has been listed.
 	Target(dependent, target Ref) (_ Target, known bool)

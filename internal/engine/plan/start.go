@@ -22,7 +22,7 @@ const workerPatience = time.Second
 // reports false if the handler has to wait for something that will wake the object.
 func (s *step) callDue(due Standing, next Plan) (moved bool, _ *Problem) {
 	h := due.Handler
-	if s.Stopping || s.work.turnRefused || h.Cause == registry.Delete && s.awaitsDaemons() {
+	if !s.mayCall() || s.work.turnRefused || h.Cause == registry.Delete && s.awaitsDaemons() {
 		return false, nil
 	}
 	if s.putOffLateTimer(due) {

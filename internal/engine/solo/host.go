@@ -2,6 +2,7 @@
 package solo
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"reflect"
@@ -99,7 +100,7 @@ func (h *Host) Family(*call.Call) call.Family { return h.family }
 func (*Host) Follow(*call.Call, client.Object) error { return nil }
 
 // Rivals is part of call.Host. There are no other objects.
-func (*Host) Rivals(*registry.Handler, string) []registry.Rival { return nil }
+func (*Host) Rivals(context.Context, *registry.Handler, string) []registry.Rival { return nil }
 
 // Config is part of call.Host.
 func (*Host) Config() *rest.Config { return NoCluster() }

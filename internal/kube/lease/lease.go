@@ -1,11 +1,12 @@
-// Package lease lets one of several replicas lead. client-go's elector takes and
-// renews the Lease. This package decides when leading ends, which the elector
-// notices too late if the server hangs, and whether the Lease is handed on.
+// Package lease lets several replicas run: one at a time as a [Lease], or all at once
+// as a [Replica] each. For the first, client-go's elector takes and renews the Lease. This
+// package decides when leading ends, which the elector notices too late if the server
+// hangs, and whether the Lease is handed on.
 package lease
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -51,8 +52,7 @@ func New(options Options) *Lease {
 			Client:     options.Client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		},
-		options: options,
-		log:     options.Log.WithValues("lease", options.Namespace+"/"+options.Name, "identity", identity),
+		term: newTerm(options, identity, "get, create and update"),
 	}}
 }
 
@@ -98,14 +98,8 @@ func (l *Lease) Lead(ctx context.Context, work func(held context.Context) error)
 	lost := context.Cause(held)
 	lose(nil)
 	campaigning.Wait()
-	l.lock.stopWatchdog()
-	switch {
-	case lost != nil && err != nil:
-		return fmt.Errorf("%w\n%w", lost, err)
-	case lost != nil:
-		return lost
-	case err == nil:
+	if l.lock.stopWatchdog(); lost == nil && err == nil {
 		l.lock.release(context.WithoutCancel(ctx))
 	}
-	return err
+	return errors.Join(lost, err)
 }

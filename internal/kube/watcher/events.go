@@ -80,7 +80,17 @@ func (e *events) Read(into []byte) (int, error) {
 	return n, err
 }
 
+// Decode passes over what a streamed listing has for others, which the reflector would hold until its end.
 func (e *events) Decode() (watch.EventType, runtime.Object, error) {
+	for {
+		if eventType, next, err := e.decode(); next != nil || err != nil {
+			return eventType, next, err
+		}
+	}
+}
+
+func (e *events) decode() (watch.EventType, runtime.Object, error) {
+
 	line, err := e.nextLine()
 	switch {
 	case err == nil:
@@ -110,6 +120,8 @@ func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 		e.listing = o.Annotation(metav1.InitialEventsAnnotationKey) == ""
 	case eventType != watch.Added || e.isPastTheListing(o): // changes come only after a listing's end
 		return "", nil, e.stopStreaming()
+	case !e.keeps(o):
+		return "", nil, nil
 	default:
 		o = e.options.shrunk(o, e.count)
 		e.count++

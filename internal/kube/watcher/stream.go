@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/shard"
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
@@ -31,7 +32,9 @@ type stream struct {
 	resource  *kube.Resource
 	namespace string
 	began     time.Time
-	listed    atomic.Bool
+	epoch     shard.Epoch
+
+	listed atomic.Bool
 	// heard is how long after began the server was last known to be the one that was listed.
 	heard atomic.Int64
 	// resuming is set once the next watch would not be the listing's first.
@@ -69,7 +72,7 @@ func (s *stream) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 	list := &metainternalversion.List{}
 	s.streaming = false
 	collect := func(o *object.Object) {
-		if options.Scope.Contains(o.Namespace) {
+		if s.keeps(o) {
 			list.Items = append(list.Items, &item{options.shrunk(o, len(list.Items))})
 		}
 	}
@@ -136,18 +139,22 @@ func (s *stream) Replace(items []any, version string) error {
 	listing := Listing{Namespace: s.namespace, Began: s.began, Objects: make([]*object.Object, 0, len(items))}
 	listing.First, listing.Rewound = !s.feed.synced.Load(), object.Precedes(version, s.feed.reached)
 	for _, listed := range items {
-		if o := listed.(*item).Object; options.Scope.Contains(o.Namespace) {
+		if o := listed.(*item).Object; s.keeps(o) {
 			listing.Objects = append(listing.Objects, o)
 		}
 	}
 	s.listed.Store(true) // first, so that a Relist from now on is not taken to be answered by this listing
 	options.Sink.Replace(s.ctx, listing)
+	s.feed.epoch.Store(uint64(s.epoch))
 	s.feed.delivered.Store(&s.namespace)
 	s.resuming = s.streaming
 	s.hear()
 	s.feed.listed()
 	if s.streaming {
 		s.feed.recover()
+	}
+	if s.isOutdated() {
+		s.end()
 	}
 	return nil
 }
@@ -158,8 +165,11 @@ func (s *stream) Delete(listed any) error { return s.deliver(watch.Deleted, list
 func (*stream) Resync() error             { return nil }
 
 func (s *stream) deliver(eventType watch.EventType, listed any) error {
-	if options, o := s.feed.watcher.options, listed.(*item).Object; options.Scope.Contains(o.Namespace) {
+	switch options, o := &s.feed.watcher.options, listed.(*item).Object; {
+	case s.keeps(o):
 		options.Sink.Event(s.ctx, eventType, o)
+	case options.LeftOut != nil:
+		options.LeftOut(o)
 	}
 	return nil
 }

@@ -15,11 +15,13 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/gopf-dev/gopf/internal/kube"
+	"github.com/gopf-dev/gopf/internal/kube/shard"
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
@@ -59,10 +61,18 @@ type Options struct {
 	Selector string
 	Sink     Sink
 	Log      logr.Logger
+	// Shares is nil unless the objects are shared out. Call Relist when it has changed.
+	Shares *shard.Holding
+	// Owner, if set, gives the UID whose share an object is in, and only those of the Shares are delivered.
+	Owner func(*object.Object) types.UID
+	// LeftOut, if set, is told of each event that is not delivered.
+	LeftOut func(*object.Object)
 	// Listed, if set, is called after each listing that leaves the watcher Synced.
 	Listed func()
 	// Progressed, if set, is called after a namespace's first listing or first failure,
 	// and when the kind is first found not to be served, if that leaves the watcher Tried.
+	// With Shares, it is called after every listing and failure.
+
 	Progressed func()
 	// Withdrawn, if set, is called with the Namespace of a listing that no longer holds,
 	// since the cluster has stopped serving the kind.
@@ -205,6 +215,8 @@ type feed struct {
 	// delivered is the Namespace of the listing that the sink has, or nil.
 	delivered atomic.Pointer[string]
 	stream    atomic.Pointer[stream]
+	// epoch is that of the Shares when the listing that the sink has began.
+	epoch atomic.Uint64
 	// pagesOnly is set once the server has been seen to ignore the request for a streamed listing.
 	pagesOnly atomic.Bool
 
@@ -229,6 +241,8 @@ func (f *feed) run(ctx context.Context) {
 			continue
 		case err != nil:
 			f.fail(ctx, err)
+		case f.stream.Load() != nil && f.stream.Load().isOutdated():
+			continue
 		}
 		if time.Since(began) > 30*time.Second {
 			delay = reconnectBackoff()
@@ -256,7 +270,7 @@ func (f *feed) listAndWatch(ctx context.Context) error {
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	s := &stream{ctx: ctx, end: end, feed: f, resource: resource, began: time.Now()}
+	s := &stream{ctx: ctx, end: end, feed: f, resource: resource, began: time.Now(), epoch: options.Shares.Epoch()}
 	if resource.Namespaced {
 		s.namespace = f.scopeName
 	} else if f != f.watcher.feeds[0] {
@@ -293,7 +307,7 @@ func (f *feed) withdraw() {
 }
 
 func (f *feed) listed() {
-	if !f.synced.Swap(true) {
+	if !f.synced.Swap(true) || f.watcher.options.Shares != nil {
 		f.progress()
 	}
 	if w := f.watcher; w.options.Listed != nil && w.Synced() {
@@ -316,7 +330,7 @@ func (f *feed) fail(ctx context.Context, err error) {
 	if !f.reported.Swap(true) || previous == nil || !sameProblem(previous, err) {
 		f.watcher.options.Log.Error(err, "Cannot watch; trying again")
 	}
-	if !f.tried.Load() {
+	if !f.tried.Load() || previous == nil && f.watcher.options.Shares != nil {
 		f.progress()
 	}
 }

@@ -1,0 +1,40 @@
+package commands
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/runtime"
+	"github.com/gopf-dev/gopf/test/internal/bed"
+)
+
+func TestExplainNamesTheReplica(t *testing.T) {
+	b := bed.New(t)
+	const name = "sharded.example.com"
+	register := func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", nothing) }
+	explain := func() string { return inProcess(t, name, register).ok(t, "explain", "widget/w", "-n", b.Namespace) }
+	b.Widgets.Create("w", "spec: {}")
+	lacks(t, explain(), "Replica")
+	op := runtime.New(name, runtime.WithSharding(), runtime.WithLeaderElection(b.Namespace))
+	register(op)
+	b.Launch(op)
+	b.Widgets.AwaitReady("w", "True")
+	_, identity, _ := strings.Cut(b.Log.String(), "identity=")
+	b.Contains(explain(), `Replica:   "`+strings.Fields(identity)[0]+`"`, "of the Lease "+b.Namespace+"/"+name)
+}
+
+func TestManifestsForShardsAndANamespaceSelector(t *testing.T) {
+	b := bed.New(t)
+	program := inProcess(t, bed.Name, func(op *runtime.Operator) {
+		bed.Widgets(op).OnCreate("make", nothing)
+		bed.Widgets(op).Validate("check", func(context.Context, *handler.Review[bed.Widget]) error { return nil })
+	})
+	text := program.ok(t, "manifests", "--image", "operator", "-n", "home", "--shard", "--replicas", "5", "--namespace-selector", "tier in (gold)")
+	b.Contains(squeezed(text), "replicas: 5", "- --shard", "- --namespace-selector=tier in (gold)", "namespaceSelector: matchExpressions: - key: tier")
+	lacks(t, text, "--leader-elect")
+	b.Contains(strings.Join(grants(parse(b, text)), "\n"), "home: leases "+bed.Name+" get,patch,update", ": namespaces list,watch")
+	b.Contains(program.fails(t, 2, "manifests", "--replicas", "0"), "at least 1")
+	b.Contains(program.fails(t, 1, "manifests", "--namespace-selector", "a in"), "is not a label selector")
+}
