@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +27,7 @@ const (
 	namespaceVariable  = "SOAK_NAMESPACE"
 	// leaseVariable is 0s for an operator that elects no leader.
 	leaseVariable = "SOAK_LEASE"
+	shardVariable = "SOAK_SHARD"
 )
 
 // A Widget has its ledger in status, and a Gadget in an annotation.
@@ -32,9 +35,12 @@ var kinds = []string{"Widget", "Gadget"}
 
 // call is what a handler tells the world at its beginning and at its end.
 type call struct {
+	// Process is the number of the caller, which the world fills in.
+	Process    int
 	Kind, Name string
-	UID        types.UID
-	Handler    string
+
+	UID     types.UID
+	Handler string
 	// Revision is spec.count, which every edit raises.
 	Revision int
 	Key      string
@@ -57,6 +63,9 @@ func runOperator() {
 	if exitOn(err); lease > 0 {
 		op.Configure(runtime.WithLeaderElection(os.Getenv(namespaceVariable)), runtime.WithLeaseDuration(lease))
 	}
+	if os.Getenv(shardVariable) == "true" {
+		op.Configure(runtime.WithSharding())
+	}
 	for _, kind := range kinds {
 		objects := handler.For[bed.Widget](op, "example.com/v1", kind, handler.Backoff(20*time.Millisecond, time.Second))
 		objects.OnCreate("provision", act(kind, "provision"))
@@ -68,7 +77,9 @@ func runOperator() {
 		_, err := os.Stdin.Read(make([]byte, 1))
 		exitOn(err)
 	}()
-	exitOn(errors.Join(op.Run(context.Background()), errors.New("the operator has stopped")))
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	exitOn(op.Run(ctx))
+	os.Exit(0)
 }
 
 func exitOn(err error) {

@@ -21,7 +21,9 @@ import (
 
 // process is one operator process, and the proxy that all its requests go through.
 type process struct {
+	number int
 	cmd    *exec.Cmd
+
 	exited chan struct{}
 	proxy  *faultproxy.Proxy
 	tally  *tally
@@ -40,14 +42,16 @@ type process struct {
 func (s *soak) start() { s.launch(0) }
 
 // launch starts an operator, which elects a leader unless lease is 0.
-func (s *soak) launch(lease time.Duration) {
+func (s *soak) launch(lease time.Duration) { s.process = s.spawn(lease, false) }
+
+func (s *soak) spawn(lease time.Duration, sharded bool) *process {
 	s.started++
-	p := &process{exited: make(chan struct{}), tally: s.tally, random: rand.New(rand.NewPCG(*seed, uint64(s.started)))}
+	p := &process{number: s.started, exited: make(chan struct{}), tally: s.tally, random: rand.New(rand.NewPCG(*seed, uint64(s.started)))}
 	var err error
 	p.proxy, err = faultproxy.Start(bed.Sandbox.Config)
 	s.Must(err)
 	p.proxy.Intercept(p.disturb)
-	kubeconfig := filepath.Join(filepath.Dir(s.logPath), "kubeconfig")
+	kubeconfig := filepath.Join(filepath.Dir(s.logPath), fmt.Sprint("kubeconfig", p.number))
 	s.Must(sandbox.WriteKubeconfig(p.proxy.Config(), kubeconfig))
 	log, err := os.OpenFile(s.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	s.Must(err)
@@ -58,7 +62,7 @@ func (s *soak) launch(lease time.Duration) {
 	p.cmd = exec.Command(self)
 	p.cmd.Env = append(os.Environ(),
 		worldVariable+"="+s.world.admit(s.started), kubeconfigVariable+"="+kubeconfig, namespaceVariable+"="+s.Namespace,
-		leaseVariable+"="+lease.String(), "GORACE=halt_on_error=1",
+		leaseVariable+"="+lease.String(), fmt.Sprint(shardVariable, "=", sharded), "GORACE=halt_on_error=1",
 		// client-go would take 45 seconds to give a dead connection up.
 		"HTTP2_READ_IDLE_TIMEOUT_SECONDS=1", "HTTP2_PING_TIMEOUT_SECONDS=2")
 	p.cmd.Stdout, p.cmd.Stderr = log, log
@@ -67,13 +71,13 @@ func (s *soak) launch(lease time.Duration) {
 	s.Must(p.cmd.Start())
 	go func() {
 		defer close(p.exited)
-		_ = p.cmd.Wait() // it never ends well
+		_ = p.cmd.Wait() // its state says how it ended
 	}()
-	s.process = p
 	s.Eventually("the operator to watch", func() bool {
 		s.checkRules()
-		return p.watching.Load()
+		return p.watching.Load() || p.hasExited()
 	})
+	return p
 }
 
 func (p *process) hasExited() bool {
@@ -106,7 +110,7 @@ func (s *soak) kill() {
 	if p := s.process; p != nil {
 		s.process = nil
 		p.end()
-		s.world.dismiss()
+		s.world.dismiss(p.number, true)
 	}
 }
 

@@ -48,17 +48,20 @@ type soak struct {
 	logPath string
 }
 
-func TestSoak(t *testing.T) {
+func newSoak(t *testing.T) *soak {
 	if *names < 20 || *rounds < 1 || *kills < 0 || *changes < 4*(*kills+1) {
 		t.Fatal("give at least 20 objects, 1 round, and 4 changes for each kill and one more")
 	}
 	s := &soak{Bed: bed.Serial(t), random: rand.New(rand.NewPCG(*seed, 0)), tally: &tally{counts: map[string]int{}}, logPath: t.TempDir() + "/operator.log"}
 	s.world, s.user = newWorld(s.Bed, s.tally), &user{Bed: s.Bed, tally: s.tally, objects: map[string]*wish{}}
 	began := time.Now()
-	defer func() {
-		s.kill()
-		t.Logf("seed %d, %v\n%s", *seed, time.Since(began).Round(time.Second), s.tally)
-	}()
+	t.Cleanup(func() { t.Logf("seed %d, %v\n%s", *seed, time.Since(began).Round(time.Second), s.tally) })
+	return s
+}
+
+func TestSoak(t *testing.T) {
+	s := newSoak(t)
+	defer s.kill()
 
 	s.start()
 	for n := range *names {
@@ -161,10 +164,13 @@ func (s *soak) checkRules() {
 
 // audit waits for the cluster and the world to be as the user wished. The injected
 // errors go on meanwhile.
-func (s *soak) audit(after string) {
+func (s *soak) audit(after string, meanwhile ...func()) {
 	s.T.Helper()
 	var problems []problem
 	for deadline := time.Now().Add(*settle); time.Now().Before(deadline); time.Sleep(time.Duration(200+*names) * time.Millisecond) {
+		for _, do := range meanwhile {
+			do()
+		}
 		s.checkRules()
 		if problems = s.user.audit(s.world.resourcesNow()); len(problems) == 0 {
 			s.tally.add("audits passed")

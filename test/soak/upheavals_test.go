@@ -60,7 +60,7 @@ func (s *soak) freezeLeader() {
 	defer frozen.end()
 	_ = frozen.cmd.Process.Signal(syscall.SIGSTOP) // a starved machine may have cost it the lease already
 	s.process = nil
-	s.world.freeze(s.user.wishes())
+	s.world.freeze(frozen.number, s.user.wishes())
 	frozen.fenceOff()
 
 	s.changeSome()

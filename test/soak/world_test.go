@@ -46,10 +46,15 @@ type world struct {
 	begun chan struct{}
 
 	mu sync.Mutex
-	// process is the number of the live operator, or 0.
-	process   int
+	// live holds the numbers of the operators that run, and crashed those that ended in any way but a clean stop.
+	live, crashed map[int]bool
+	// lastCaller is the process of each object's last call.
+	lastCaller map[types.UID]int
+	// repeats are the successes that were repeated, with the process that they had first come from.
+	repeats   []call
 	resources map[types.UID]resource
-	running   map[types.UID]string
+	running   map[types.UID]call
+
 	// succeeded holds the process in which each piece of work last succeeded.
 	succeeded map[work]int
 	keys      map[work]string
@@ -78,7 +83,8 @@ func workOf(c call) work {
 
 func newWorld(b *bed.Bed, tally *tally) *world {
 	w := &world{
-		bed: b, tally: tally, begun: make(chan struct{}), resources: map[types.UID]resource{}, running: map[types.UID]string{},
+		bed: b, tally: tally, begun: make(chan struct{}), resources: map[types.UID]resource{}, running: map[types.UID]call{},
+		live: map[int]bool{}, crashed: map[int]bool{}, lastCaller: map[types.UID]int{},
 		succeeded: map[work]int{}, keys: map[work]string{}, calls: map[string][]string{},
 	}
 	mux := http.NewServeMux()
@@ -96,25 +102,39 @@ func (w *world) locked(fn func()) {
 
 // admit returns the address for a new process.
 func (w *world) admit(process int) string {
-	w.locked(func() { w.process = process })
+	w.locked(func() { w.live[process] = true })
 	return fmt.Sprint(w.server.URL, "/", process)
 }
 
 // dismiss ends the calls of a process that has died.
-func (w *world) dismiss() {
+func (w *world) dismiss(process int, crashed bool) {
 	w.locked(func() {
-		for range w.running {
-			w.tally.add("calls cut short by SIGKILL or SIGSTOP")
+		for uid, c := range w.running {
+			if c.Process == process {
+				w.tally.add("calls cut short by SIGKILL or SIGSTOP")
+				delete(w.running, uid)
+			}
 		}
-		w.process = 0
-		clear(w.running)
+		w.live[process], w.crashed[process] = false, w.crashed[process] || crashed
 	})
 }
 
 // freeze dismisses a process that may yet wake.
-func (w *world) freeze(wishes map[string]wish) {
-	w.locked(func() { w.frozen, w.atFreeze = w.process, wishes })
-	w.dismiss()
+func (w *world) freeze(process int, wishes map[string]wish) {
+	w.locked(func() { w.frozen, w.atFreeze = process, wishes })
+	w.dismiss(process, true)
+}
+
+// repeatsWithoutACrash finds the successes that a handover has lost.
+func (w *world) repeatsWithoutACrash() (problems []problem) {
+	w.locked(func() {
+		for _, c := range w.repeats {
+			if !w.crashed[c.Process] {
+				problems = append(problems, problem{"success lost in a handover", c.Name, fmt.Sprintf("%s had succeeded in process %d", c.Handler, c.Process)})
+			}
+		}
+	})
+	return problems
 }
 
 // judgeThawed lets a call pass that the freeze may have caught just as it began.
@@ -142,9 +162,10 @@ func (w *world) serve(reply http.ResponseWriter, request *http.Request) {
 	if err != nil || json.NewDecoder(request.Body).Decode(&c) != nil {
 		return // cut short by a kill
 	}
+	c.Process = process
 	asProcess := func(fn func()) {
 		w.locked(func() {
-			if process == w.process { // or else it died with this on its way
+			if w.live[process] { // or else it died with this on its way
 				fn()
 			}
 		})
@@ -176,25 +197,30 @@ func (w *world) violate(rule string, c call, format string, args ...any) {
 
 func (w *world) note(c call, what string) {
 	w.calls[c.Name] = append(w.calls[c.Name], fmt.Sprintf("%s process %d, uid %.8s: %s at revision %d %s",
-		time.Now().Format("15:04:05.000"), w.process, c.UID, c.Handler, c.Revision, what))
+		time.Now().Format("15:04:05.000"), c.Process, c.UID, c.Handler, c.Revision, what))
 }
 
 func (w *world) begin(c *call) {
 	w.tally.add("calls of " + c.Handler)
 	if other, busy := w.running[c.UID]; busy {
-		w.violate("two calls at once", *c, "%s is running", other)
+		w.violate("two calls at once", *c, "%s is running in process %d", other.Handler, other.Process)
 	}
 	w.tally.add("calls on " + c.Kind + "s")
-	if w.running[c.UID] = c.Handler; w.isVoid(*c) {
+	if last := w.lastCaller[c.UID]; last != 0 && last != c.Process {
+		w.tally.add("calls in another process than the object's last")
+	}
+	w.lastCaller[c.UID] = c.Process
+	if w.running[c.UID] = *c; w.isVoid(*c) {
 		w.tally.add("calls between a restore and the word that it was noticed")
 		c.Fate = fate{Fails: true}
 		return
 	}
 	switch job := workOf(*c); {
-	case w.succeeded[job] == w.process:
+	case w.succeeded[job] == c.Process:
 		w.violate("success repeated", *c, "it has succeeded in this very process")
 	case w.succeeded[job] != 0:
-		w.tally.add("successes repeated because a SIGKILL or SIGSTOP came before their write")
+		w.tally.add("successes repeated because a crash came before their write")
+		w.repeats = append(w.repeats, call{Process: w.succeeded[job], Name: c.Name, Handler: c.Handler})
 	}
 	if job := workOf(*c); c.Handler != "resize" {
 		if key, seen := w.keys[job]; seen && key != c.Key {
@@ -234,7 +260,7 @@ func (w *world) end(c call) {
 	case c.Fate.Fails:
 		w.tally.add("handler errors")
 	default:
-		w.succeeded[workOf(c)] = w.process
+		w.succeeded[workOf(c)] = c.Process
 	}
 	if !c.Fate.Acts {
 		return

@@ -126,7 +126,7 @@ const (
 // World is what a step knows beyond the object.
 type World struct {
 	Now time.Time
-	// Stopping says that no call may start, and that what is unstored gets one more try.
+	// Stopping says that no call may start, and that what is unstored gets a few more tries.
 	Stopping bool
 	Handover Handover
 	// OutOfScope is set if the object's namespace is not served.

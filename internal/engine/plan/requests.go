@@ -13,6 +13,8 @@ const (
 	maxFruitless = 30
 	// patientRounds is how often a write of a delete handler fails before the deletion goes on without it.
 	patientRounds = 3
+	// roundsAtStop is how often a write fails before the operator stops without it. They take under a second.
+	roundsAtStop = 4
 )
 
 var (
@@ -62,8 +64,8 @@ type requests struct {
 	// failures counts the rounds in a row that had one.
 	failures int
 	retryAt  time.Time
-	// lastChance is set in the round that follows the order to stop.
-	lastChance bool
+	// stopping is set once the order to stop has begun a round.
+	stopping bool
 }
 
 // retryNow starts a new round.
@@ -75,11 +77,16 @@ func (s *step) retryNow() {
 
 func (s *step) retryWhenDue() {
 	w := s.work
-	if s.Stopping && !w.lastChance || w.failed != 0 && !s.Now.Before(w.retryAt) {
+	if s.Stopping && !w.stopping {
+		w.stopping, w.failures = true, 0
+		s.retryNow()
+	} else if w.failed != 0 && !s.Now.Before(w.retryAt) {
 		s.retryNow()
 	}
-	w.lastChance = s.Stopping
 }
+
+// hasHadLastChance reports whether a stop has waited long enough for what is unstored.
+func (s *step) hasHadLastChance() bool { return s.work.stopping && s.work.failures >= roundsAtStop }
 
 func (s *step) nextRetry() time.Time {
 	if s.work.failed == 0 {
