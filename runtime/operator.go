@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"flag"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -53,6 +54,11 @@ func (op *Operator) Main() {
 	context.AfterFunc(ctx, stop)
 	os.Exit(cli.Main(ctx, operator.Of(op), filepath.Base(os.Args[0]), os.Args[1:], os.Stdout, os.Stderr))
 }
+
+// Flags holds the program's own flags, which [Operator.Main] reads beside those of
+// its run and plan commands. Define them before Main, and read them in handlers.
+// On the command line they take two dashes.
+func (op *Operator) Flags() *flag.FlagSet { return operator.Of(op).Flags }
 
 // AddTo runs the operator in an existing controller-runtime manager, with that
 // manager's connection, scheme, leader election, probes and webhook server.

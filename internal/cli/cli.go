@@ -18,6 +18,8 @@ import (
 type command struct {
 	name, arguments, summary string
 	define                   func(*invocation) (action func(ctx context.Context, args []string) error)
+	// callsHandlers is set for a command that takes the program's own flags too.
+	callsHandlers bool
 }
 
 // commands starts with the default one.
@@ -57,6 +59,11 @@ func dispatch(ctx context.Context, in *invocation, program string, args []string
 	in.flags = pflag.NewFlagSet(program, pflag.ContinueOnError)
 	in.flags.SetOutput(io.Discard)
 	action := chosen.define(in)
+	if chosen.callsHandlers {
+		if err := in.programFlags(); err != nil {
+			return err
+		}
+	}
 	if in.flags.Lookup("verbose") != nil {
 		args = joinVerbosity(args)
 	}
@@ -118,9 +125,9 @@ func (in *invocation) clusterFlags() (find func() (namespace string, err error))
 func (in *invocation) scopeFlag() {
 	in.flags.StringArrayVarP(&in.operator.Namespaces, "namespace", "n", in.operator.Namespaces,
 		`namespace or pattern to serve, such as "team-*" or "!kube-*"; repeatable (default: all)`)
-	in.namespaceSelectorFlag()
+	in.namespaceSelectorFlag(&in.operator.NamespaceSelector)
 }
 
-func (in *invocation) namespaceSelectorFlag() {
-	in.flags.StringVar(&in.operator.NamespaceSelector, "namespace-selector", in.operator.NamespaceSelector, `serve only the namespaces with these labels, such as "team=a"`)
+func (in *invocation) namespaceSelectorFlag(selector *string) {
+	in.flags.StringVar(selector, "namespace-selector", *selector, `serve only the namespaces with these labels, such as "team=a"`)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/operator/logging"
 )
 
-var runCommand = command{name: "run", summary: "Run the operator. This is the default command.", define: defineRun}
+var runCommand = command{name: "run", summary: "Run the operator. This is the default command.", define: defineRun, callsHandlers: true}
 
 func defineRun(in *invocation) func(context.Context, []string) error {
 	o := in.operator

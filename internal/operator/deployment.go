@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +24,7 @@ import (
 type Deployment struct {
 	// Replicas is 0 for the default.
 	Replicas int32
+	Edits    []func(*appsv1.Deployment)
 	// InstallCRDs makes Run apply the CRDs first.
 	InstallCRDs bool
 	// Rules hold in the served namespaces, and ClusterRules in all.
@@ -56,23 +58,38 @@ func (o *Operator) AsDeployed(home string) *Operator {
 	return &deployed
 }
 
-// Describe gives the manifests what they need to know of a valid operator.
-func (o *Operator) Describe(home string) (manifests.Program, error) {
+// RunFlags are the settings that the manifests may give other values.
+func (o *Operator) RunFlags() manifests.RunFlags {
+	return manifests.RunFlags{Namespaces: o.Namespaces, NamespaceSelector: o.NamespaceSelector, Shard: o.Shard}
+}
+
+// Describe gives the manifests what they need to know of the operator, as it runs in a
+// namespace with these flags.
+func (o *Operator) Describe(home string, flags manifests.RunFlags) (manifests.Program, error) {
+	flagged := *o
+	flagged.Namespaces, flagged.NamespaceSelector, flagged.Shard = flags.Namespaces, flags.NamespaceSelector, flags.Shard
+	if err := flagged.Validate(); err != nil {
+		return manifests.Program{}, err
+	}
 	crds, err := o.CRDs()
-	deployed := o.AsDeployed(home)
+	deployed := flagged.AsDeployed(home)
 	deployed.Webhooks.Namespace = ""
-	certificates := needs{Operator: o}
+	certificates := needs{Operator: &flagged}
 	certificates.addWebhooks(home)
-	return manifests.Program{
-		Name: o.Name, Home: home, Namespaces: o.Namespaces, NamespaceSelector: o.NamespaceSelector, Shard: o.Shard,
-		Replicas: cmp.Or(o.Deployment.Replicas, manifests.DefaultReplicas), Grace: o.Grace, CRDs: crds,
-		Webhooks: o.WebhookDeployment(home), Needs: deployed.Needs(), CertificateNeeds: certificates.list,
-	}, err
+	program := manifests.Program{
+		Name: o.Name, Home: home, RunFlags: flags, Defaults: o.RunFlags(),
+		Replicas: o.Deployment.Replicas, Edits: o.Deployment.Edits, MetricsTLS: o.MetricsTLS || o.MetricsFilter != nil, Grace: o.Grace, CRDs: crds,
+		Webhooks: flagged.WebhookDeployment(home), Needs: deployed.Needs(), CertificateNeeds: certificates.list,
+	}
+	return program, errors.Join(err, program.Validate())
 }
 
 func (o *Operator) validateDeployment() error {
 	_, err := o.CRDs()
 	problems := []error{err}
+	if slices.ContainsFunc(o.Deployment.Edits, func(edit func(*appsv1.Deployment)) bool { return edit == nil }) {
+		problems = append(problems, errors.New("WithDeployment was given nil: pass a function"))
+	}
 	for _, rule := range slices.Concat(o.Deployment.Rules, o.Deployment.ClusterRules) {
 		if err := permission.Validate(rule); err != nil {
 			problems = append(problems, fmt.Errorf("WithPermissions: %w", err))

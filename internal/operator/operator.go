@@ -4,6 +4,7 @@ package operator
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"time"
 
@@ -29,6 +30,8 @@ const (
 type Operator struct {
 	Name     names.Operator
 	Registry *registry.Registry
+	// Flags are the program's own.
+	Flags *flag.FlagSet
 	Settings
 }
 
@@ -77,7 +80,7 @@ func Of(holder Holder) *Operator { return holder.operator() }
 // Init gives a Handle its name and the default settings.
 func Init(h *Handle, name string) *Operator {
 	h.held = Operator{
-		Name: names.Operator(name), Registry: registry.Of(h),
+		Name: names.Operator(name), Registry: registry.Of(h), Flags: flag.NewFlagSet(name, flag.ContinueOnError),
 		Settings: Settings{Workers: defaultWorkers, Grace: defaultGrace, Now: time.Now},
 	}
 	return &h.held

@@ -239,7 +239,9 @@ func TestPromise26AnOutageCostsTwoWritesForAnObjectWithWork(t *testing.T) {
 		b.Widgets.Patch(name, "spec: {size: l}")
 		writes[name] += 2
 	})
-	each(edited, func(name string) { b.Widgets.AwaitReady(name, "False Waiting thing: waits for postgres, which is down") })
+	each(edited, func(name string) {
+		b.Widgets.AwaitReady(name, "False Waiting thing: waits for postgres, which is down")
+	})
 	looks := outside.Looks.Load()
 	b.Advance(2 * lookPeriod)
 	b.Equal("an object with no work", b.Widgets.Ready(fmt.Sprint("w", all-1)), "True Succeeded")

@@ -28,7 +28,7 @@ import (
 
 // readinessProbe is that of an operator's Deployment.
 func readinessProbe(b *bed.Bed, op *runtime.Operator, home string) (probe *corev1.HTTPGetAction) {
-	program, err := operator.Of(op).Describe(home)
+	program, err := operator.Of(op).Describe(home, operator.Of(op).RunFlags())
 	b.Must(err)
 	for _, o := range manifests.Objects(program, "image") {
 		if d, ok := o.(*appsv1.Deployment); ok {

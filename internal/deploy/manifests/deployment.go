@@ -1,8 +1,12 @@
 package manifests
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,11 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/gopf-dev/gopf/internal/object/names"
 )
 
 const (
-	metricsPort = 8080
-	healthPort  = 8081
+	containerName = "operator"
+	tempDir       = "/tmp"
+	tempVolume    = "gopf-tmp"
+	metricsPort   = 8080
+	healthPort    = 8081
 	// afterGrace is for storing outcomes, the clean-up handlers and releasing the Lease.
 	afterGrace = 20 * time.Second
 )
@@ -47,7 +56,64 @@ func disruptionBudget(p Program, namespace string) *policyv1.PodDisruptionBudget
 	}
 }
 
+// DefaultImage is the image of an operator for which none is given.
+func DefaultImage(operator names.Operator) string { return Name(operator) + ":latest" }
+
+// Image is the one that the program's Pods run, if they are given none.
+func (p Program) Image() string { return operatorIn(deployment(p, "")).Image }
+
+// Validate says why the program's edits would leave its Deployment unable to work.
+func (p Program) Validate() error {
+	d, name := edited(p, ""), Name(p.Name)
+	switch {
+	case operatorIn(d) == nil:
+		return fmt.Errorf("WithDeployment removes or renames the container %q: change its fields, and append any others", containerName)
+	case d.Name != name || d.Namespace != p.Home || d.Spec.Template.Spec.ServiceAccountName != name:
+		return errors.New("WithDeployment changes the name, namespace or ServiceAccount, which the other objects refer to: leave them, and choose the namespace with --namespace")
+	}
+	for key, value := range labels(p) {
+		if d.Spec.Template.Labels[key] != value {
+			return fmt.Errorf("WithDeployment takes the label %s from the Pods, which are selected by it: add to the labels in place of replacing them", key)
+		}
+	}
+	return nil
+}
+
+// deployment lets flags win over the edits of a valid program.
 func deployment(p Program, image string) *appsv1.Deployment {
+	d := edited(p, image)
+	c := operatorIn(d)
+	c.Image = cmp.Or(image, c.Image)
+	if p.Replicas != 0 {
+		d.Spec.Replicas = new(p.Replicas)
+	}
+	// This follows the edits, which may mount a directory of their own there.
+	if !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == tempDir }) {
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: tempVolume, MountPath: tempDir})
+		pod := &d.Spec.Template.Spec
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: tempVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	}
+	return d
+}
+
+func edited(p Program, image string) *appsv1.Deployment {
+	d := standardDeployment(p, cmp.Or(image, DefaultImage(p.Name)))
+	for _, edit := range p.Edits {
+		edit(d)
+	}
+	return d.DeepCopy() // an edit may have put the program's own slices in it
+}
+
+// operatorIn returns the operator's container, or nil.
+func operatorIn(d *appsv1.Deployment) *corev1.Container {
+	containers := d.Spec.Template.Spec.Containers
+	if at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == containerName }); at >= 0 {
+		return &containers[at]
+	}
+	return nil
+}
+
+func standardDeployment(p Program, image string) *appsv1.Deployment {
 	selector, podLabels := &metav1.LabelSelector{MatchLabels: labels(p)}, labels(p)
 	maps.Copy(podLabels, p.Webhooks.PodLabels)
 	grace := p.Grace + afterGrace
@@ -57,7 +123,7 @@ func deployment(p Program, image string) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		TypeMeta: typeOf("apps/v1", "Deployment"), ObjectMeta: meta(p, p.Home, Name(p.Name)),
 		Spec: appsv1.DeploymentSpec{
-			Replicas: new(p.Replicas), Selector: selector,
+			Replicas: new(cmp.Or(p.Replicas, DefaultReplicas)), Selector: selector,
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
@@ -80,11 +146,11 @@ func deployment(p Program, image string) *appsv1.Deployment {
 
 func container(p Program, image string) corev1.Container {
 	election := "--leader-elect"
-	if p.Shard {
+	if p.RunFlags.Shard {
 		election = "--shard"
 	}
 	c := corev1.Container{
-		Name: "operator", Image: image,
+		Name: containerName, Image: image,
 		Args:           []string{"run", election, fmt.Sprintf("--health-address=:%d", healthPort), fmt.Sprintf("--metrics-address=:%d", metricsPort)},
 		Ports:          []corev1.ContainerPort{{Name: "health", ContainerPort: healthPort}, {Name: "metrics", ContainerPort: metricsPort}},
 		LivenessProbe:  probe("/healthz"),
@@ -99,11 +165,14 @@ func container(p Program, image string) corev1.Container {
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	for _, pattern := range p.Namespaces { // validated, so none has a $ for the kubelet to expand
+	for _, pattern := range p.RunFlags.Namespaces { // validated, so none has a $ for the kubelet to expand
 		c.Args = append(c.Args, "--namespace="+pattern)
 	}
-	if p.NamespaceSelector != "" { // likewise
-		c.Args = append(c.Args, "--namespace-selector="+p.NamespaceSelector)
+	if p.RunFlags.NamespaceSelector != "" || p.Defaults.NamespaceSelector != "" { // likewise
+		c.Args = append(c.Args, "--namespace-selector="+p.RunFlags.NamespaceSelector)
+	}
+	if p.Defaults.Shard && !p.RunFlags.Shard {
+		c.Args = append(c.Args, "--shard=false")
 	}
 	if len(p.Webhooks.Admission) > 0 {
 		c.ReadinessProbe.HTTPGet.HTTPHeaders = []corev1.HTTPHeader{{Name: ProbeHeader, Value: AdmissionProbe}}

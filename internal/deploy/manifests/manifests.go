@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -30,12 +31,14 @@ type Program struct {
 	Name names.Operator
 	// Home is the namespace that it is deployed in.
 	Home string
-	// Namespaces are the patterns of those that it serves.
-	Namespaces        []string
-	NamespaceSelector string
-	Replicas          int32
-	// Shard has all the replicas work.
-	Shard bool
+	// RunFlags are what its Pods are to do, and Defaults what the program does without flags.
+	RunFlags, Defaults RunFlags
+	// Replicas is 0 to leave the number to Edits, or else to the default.
+	Replicas int32
+	// Edits are the program's own changes to its Deployment.
+	Edits []func(*appsv1.Deployment)
+	// MetricsTLS is set if the metrics are served over TLS.
+	MetricsTLS bool
 
 	Grace time.Duration
 	// CRDs name no conversion webhook.
@@ -46,17 +49,21 @@ type Program struct {
 	Needs, CertificateNeeds []permission.Need
 }
 
-// Options say where and from what an operator is deployed.
-type Options struct {
-	Image, Namespace string
+// RunFlags are the flags of run that change what an operator needs.
+type RunFlags struct {
+	// Namespaces are the patterns of those that it serves.
+	Namespaces        []string
+	NamespaceSelector string
+	// Shard has all the replicas work.
+	Shard bool
 }
 
-// Validate says which option the API server would refuse.
-func (opts Options) Validate() error {
-	if opts.Image == "" || strings.ContainsFunc(opts.Image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
-		return fmt.Errorf("%q is not an image: write it like registry.example.com/operator:v1", opts.Image)
+// ValidateImage says why the API server would refuse an image.
+func ValidateImage(image string) error {
+	if image == "" || strings.ContainsFunc(image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
+		return fmt.Errorf("%q is not an image: write it like registry.example.com/operator:v1", image)
 	}
-	return ValidateNamespace(opts.Namespace)
+	return nil
 }
 
 // ValidateNamespace says why an operator cannot be deployed in a namespace.
@@ -78,18 +85,31 @@ func OwnNamespace(operator names.Operator) string {
 	return strings.TrimRight(name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))], "-") + suffix
 }
 
-// Objects returns all that deploys a program, in an order fit for applying.
+// Objects returns all that deploys a program, in an order fit for applying. An
+// empty image leaves it to the program's edits, or else to [DefaultImage].
 func Objects(p Program, image string) (objects []client.Object) {
 	if p.Home == OwnNamespace(p.Name) {
 		objects = append(objects, &corev1.Namespace{TypeMeta: typeOf("v1", "Namespace"), ObjectMeta: meta(p, "", p.Home)})
 	}
-	account := &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(p, p.Home, Name(p.Name))}
-	objects = slices.Concat(objects, CRDs(p), []client.Object{account}, roles(p, account), []client.Object{deployment(p, image)})
-	if p.hasWebhooks() {
-		objects = append(objects, disruptionBudget(p, p.Home))
-	}
+	account := serviceAccount(p)
 	// Webhooks come last, or one on Deployments would refuse the one that is to serve it.
-	return append(objects, p.Webhooks.Objects...)
+	return slices.Concat(objects, CRDs(p), []client.Object{account}, roles(p, account), []client.Object{deployment(p, image)}, webhookObjects(p))
+}
+
+func serviceAccount(p Program) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{TypeMeta: typeOf("v1", "ServiceAccount"), ObjectMeta: meta(p, p.Home, Name(p.Name))}
+}
+
+func webhookObjects(p Program) []client.Object {
+	if !p.hasWebhooks() {
+		return nil
+	}
+	return append([]client.Object{disruptionBudget(p, p.Home)}, p.Webhooks.Objects...)
+}
+
+// allNeeds are those of a program that keeps its webhooks' certificates itself.
+func (p Program) allNeeds() []permission.Need {
+	return permission.Minimal(slices.Concat(p.Needs, p.CertificateNeeds))
 }
 
 // CRDs returns a program's CRDs, with their conversion webhooks.
@@ -119,7 +139,7 @@ func meta(p Program, namespace, name string) metav1.ObjectMeta {
 }
 
 func roles(p Program, account *corev1.ServiceAccount) (objects []client.Object) {
-	rules := permission.Rules(permission.Minimal(slices.Concat(p.Needs, p.CertificateNeeds)))
+	rules := permission.Rules(p.allNeeds())
 	// The namespace is in the name, so that a second installation takes nothing from the first.
 	name, version := account.Name+":"+account.Namespace, rbacv1.SchemeGroupVersion.String()
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
@@ -143,14 +163,19 @@ func roles(p Program, account *corev1.ServiceAccount) (objects []client.Object) 
 func YAML[T any](objects ...T) ([]byte, error) {
 	documents := make([][]byte, len(objects))
 	for i, object := range objects {
-		doc, err := jsondoc.From(object)
+		doc, err := withoutStatus(object)
 		if err != nil {
 			return nil, err
 		}
-		delete(doc, "status")
 		if documents[i], err = yaml.Marshal(doc); err != nil {
 			return nil, err
 		}
 	}
 	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+func withoutStatus[T any](object T) (jsondoc.Doc, error) {
+	doc, err := jsondoc.From(object)
+	delete(doc, "status")
+	return doc, err
 }

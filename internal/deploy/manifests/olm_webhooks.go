@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,13 +12,15 @@ import (
 
 // olmDeployment serves the certificate that OLM mounts. As no ca.crt comes with it,
 // the operator leaves the webhook configurations to OLM.
-func olmDeployment(p Program, image string) appsv1.DeploymentSpec {
+func olmDeployment(p Program, image string) *appsv1.Deployment {
 	p.Webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
-	spec := deployment(p, image).Spec
-	spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{
-		Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
-	}}
-	return spec
+	d := deployment(p, image)
+	if c := operatorIn(d); !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "POD_NAMESPACE" }) {
+		c.Env = slices.Insert(c.Env, 0, corev1.EnvVar{
+			Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}},
+		})
+	}
+	return d
 }
 
 // carriedOver are the fields that OLM spells as a webhook configuration does.
