@@ -2,6 +2,7 @@ package handler
 
 import (
 	"errors"
+	"runtime"
 
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -10,15 +11,17 @@ import (
 type CRDOption struct{ apply func(*registry.Definition) }
 
 // DefineCRD makes the kind the operator's own: its CustomResourceDefinition is
-// derived from T and its struct tags, printed by the manifests command and
-// installed by run --install-crds. Each version that is opened with DefineCRD is
-// served. For [For] only.
+// derived from T, its struct tags and its doc comments, printed by the manifests
+// command and installed by run --install-crds. Each version that is opened with
+// DefineCRD is served. For [For] only.
 func DefineCRD(opts ...CRDOption) Option {
+	stack := make([]uintptr, 128)
+	stack = stack[:runtime.Callers(2, stack)]
 	return kindOption("DefineCRD", func(s *registry.Scope) error {
 		if s.Kind.Definition != nil {
 			return errors.New("this version is defined already: keep DefineCRD in one call to For")
 		}
-		s.Kind.Definition = &registry.Definition{Codec: s.Codec}
+		s.Kind.Definition = &registry.Definition{Codec: s.Codec, Stack: stack}
 		for _, opt := range opts {
 			if opt.apply == nil {
 				return errors.New("a CRDOption is empty: make options with this package's functions")
@@ -59,4 +62,21 @@ func Column(name, path string) CRDOption {
 // versions needs it on exactly one.
 func StorageVersion() CRDOption {
 	return CRDOption{func(d *registry.Definition) { d.Storage = true }}
+}
+
+// Scale gives this version the scale subresource, for kubectl scale and autoscalers.
+// specPath is the wanted number, such as "spec.replicas", and statusPath the present
+// one. selectorPath is a string that holds the Pods' label selector, which an
+// autoscaler needs; it may be empty.
+func Scale(specPath, statusPath, selectorPath string) CRDOption {
+	return CRDOption{func(d *registry.Definition) {
+		d.Scale = &registry.Scale{Spec: specPath, Status: statusPath, Selector: selectorPath}
+	}}
+}
+
+// Selectable lets field selectors name these strings, integers or booleans of this
+// version, as in kubectl get --field-selector spec.size=large. A version has at most
+// 8. It needs Kubernetes 1.31.
+func Selectable(paths ...string) CRDOption {
+	return CRDOption{func(d *registry.Definition) { d.Selectable = append(d.Selectable, paths...) }}
 }

@@ -16,6 +16,7 @@ func TestPlainOperatorLinksNothingOptional(t *testing.T) {
 		for _, optional := range []string{
 			"gopf/runtime/", "gopf/adapter", "gopf/internal/testenv/", "pkg/envtest",
 			"go.opentelemetry.io/", "k8s.io/apiserver/", "google.golang.org/grpc", "cel-go",
+			"gopf/internal/image", "go-containerregistry", "github.com/docker/", "x509roots",
 		} {
 			if strings.Contains(pkg, optional) {
 				t.Errorf("every operator links %s", pkg)

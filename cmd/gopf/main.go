@@ -32,6 +32,7 @@ type command struct {
 var commands = []command{
 	runCommand,
 	newCommand,
+	imageCommand,
 	sandboxCommand,
 }
 

@@ -53,18 +53,25 @@ func TestCommandLine(t *testing.T) {
 		code int
 		want string
 	}{
-		"no command":      {nil, 2, "sandbox"},
-		"help":            {[]string{"help"}, 0, "sandbox"},
-		"command help":    {[]string{"help", "sandbox"}, 0, "--crd FILE"},
-		"unknown command": {[]string{"sandpit"}, 2, `unknown command "sandpit"`},
-		"unknown flag":    {[]string{"sandbox", "--nope"}, 2, "unknown flag: --nope"},
-		"bad version":     {[]string{"sandbox", "--kubernetes", "new"}, 2, "give a minor version"},
-		"no dashes":       {[]string{"sandbox", "true"}, 2, `put "--" before`},
-		"missing file":    {[]string{"sandbox", "--crd", "absent.yaml"}, 1, "absent.yaml: no such file"},
-		"empty file":      {[]string{"sandbox", "--crd", writeFile(t, "# soon\n")}, 1, "holds no CustomResourceDefinition"},
-		"broken file":     {[]string{"sandbox", "--crd", writeFile(t, "a: 1\nb: c: d\n")}, 1, "a,b.yaml: document 1"},
-		"other kind":      {[]string{"sandbox", "--crd", writeFile(t, "{apiVersion: v1, kind: Pod}")}, 1, "is not a CustomResourceDefinition"},
-		"unknown field":   {[]string{"sandbox", "--crd", writeFile(t, crdHead+"spec: {grope: x}")}, 1, "spec.grope"},
+		"no command":       {nil, 2, "sandbox"},
+		"help":             {[]string{"help"}, 0, "sandbox"},
+		"command help":     {[]string{"help", "sandbox"}, 0, "--crd FILE"},
+		"unknown command":  {[]string{"sandpit"}, 2, `unknown command "sandpit"`},
+		"unknown flag":     {[]string{"sandbox", "--nope"}, 2, "unknown flag: --nope"},
+		"image, nowhere":   {[]string{"image"}, 2, "give --push or --tar"},
+		"image, bad name":  {[]string{"image", "--push", "127.0.0.1:1/Op"}, 2, "cannot name an image"},
+		"image, bad base":  {[]string{"image", "--tar", "a.tar", "--base", ""}, 2, "is not an image"},
+		"image, platform":  {[]string{"image", "--tar", "a.tar", "--platform", "arm64"}, 2, "is not a platform"},
+		"image, no folder": {[]string{"image", "--tar", "absent/a.tar"}, 1, "no directory absent"},
+		"image, library":   {[]string{"image", "../../timer", "--tar", "a.tar"}, 1, "not one main package"},
+		"image, file":      {[]string{"image", "main.go", "--tar", "a.tar"}, 1, "not one main package"},
+		"bad version":      {[]string{"sandbox", "--kubernetes", "new"}, 2, "give a minor version"},
+		"no dashes":        {[]string{"sandbox", "true"}, 2, `put "--" before`},
+		"missing file":     {[]string{"sandbox", "--crd", "absent.yaml"}, 1, "absent.yaml: no such file"},
+		"empty file":       {[]string{"sandbox", "--crd", writeFile(t, "# soon\n")}, 1, "holds no CustomResourceDefinition"},
+		"broken file":      {[]string{"sandbox", "--crd", writeFile(t, "a: 1\nb: c: d\n")}, 1, "a,b.yaml: document 1"},
+		"other kind":       {[]string{"sandbox", "--crd", writeFile(t, "{apiVersion: v1, kind: Pod}")}, 1, "is not a CustomResourceDefinition"},
+		"unknown field":    {[]string{"sandbox", "--crd", writeFile(t, crdHead+"spec: {grope: x}")}, 1, "spec.grope"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -43,6 +43,9 @@ func defineManifests(in *invocation) func(context.Context, []string) error {
 		if !m.onlyCRDs && m.image == "" && program.Image() == manifests.DefaultImage(o.Name) {
 			m.warn("the image is " + program.Image() + "; give --image to name yours")
 		}
+		if o.LacksComments() {
+			m.warn(`this build cannot find its source, so the CRDs lack its doc comments; use "go run" without -trimpath, or the program in an image from "gopf image"`)
+		}
 		switch {
 		case m.bundleDir != "":
 			return m.writeBundle()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/gopf-dev/gopf/internal/deploy/comments"
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
@@ -85,7 +86,7 @@ func (o *Operator) Describe(home string, flags manifests.RunFlags) (manifests.Pr
 }
 
 func (o *Operator) validateDeployment() error {
-	_, err := o.CRDs()
+	_, err := o.buildCRDs(func([]uintptr) comments.Lookup { return nil })
 	problems := []error{err}
 	if slices.ContainsFunc(o.Deployment.Edits, func(edit func(*appsv1.Deployment)) bool { return edit == nil }) {
 		problems = append(problems, errors.New("WithDeployment was given nil: pass a function"))
@@ -150,6 +151,19 @@ func (o *Operator) definedVersions(kind schema.GroupKind) []*registry.Kind {
 // CRDs derives the CRDs of the kinds that the operator defines, sorted by name.
 // They name no conversion webhook, whose address depends on where the operator runs.
 func (o *Operator) CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	return o.buildCRDs(comments.OfProgram)
+}
+
+// LacksComments reports whether the CRDs go without the descriptions that doc comments would give.
+func (o *Operator) LacksComments() bool {
+	return slices.ContainsFunc(o.Registry.Kinds, func(k *registry.Kind) bool {
+		return k.Definition != nil && comments.OfProgram(k.Definition.Stack) == nil
+	})
+}
+
+type commentFinder func(stack []uintptr) comments.Lookup
+
+func (o *Operator) buildCRDs(findComments commentFinder) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	var problems []error
 	for _, kind := range o.Registry.Kinds {
@@ -157,7 +171,7 @@ func (o *Operator) CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 		if len(versions) == 0 || versions[0] != kind {
 			continue
 		}
-		crd, err := o.buildCRD(versions)
+		crd, err := o.buildCRD(versions, findComments)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", kind.Source, err))
 			continue
@@ -171,7 +185,7 @@ func (o *Operator) CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	return crds, nil
 }
 
-func (o *Operator) buildCRD(versions []*registry.Kind) (*apiextensionsv1.CustomResourceDefinition, error) {
+func (o *Operator) buildCRD(versions []*registry.Kind, findComments commentFinder) (*apiextensionsv1.CustomResourceDefinition, error) {
 	first := versions[0].GVK
 	kind := crdschema.Kind{Group: first.Group, Kind: first.Kind, Plural: o.Plural(first)}
 	for _, version := range versions {
@@ -185,7 +199,10 @@ func (o *Operator) buildCRD(versions []*registry.Kind) (*apiextensionsv1.CustomR
 		for i, column := range d.Columns {
 			columns[i] = crdschema.Column(column)
 		}
-		kind.Versions = append(kind.Versions, crdschema.Version{Name: version.GVK.Version, Type: d.Codec.Type, Results: o.statesOf(version), Storage: d.Storage, Columns: columns})
+		kind.Versions = append(kind.Versions, crdschema.Version{
+			Name: version.GVK.Version, Type: d.Codec.Type, Results: o.statesOf(version), Storage: d.Storage,
+			Columns: columns, Scale: (*crdschema.Scale)(d.Scale), Selectable: d.Selectable, Comments: findComments(d.Stack),
+		})
 	}
 	return crdschema.Build(kind)
 }

@@ -11,6 +11,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gopf-dev/gopf/internal/deploy/comments"
 )
 
 // Kind describes a custom kind.
@@ -32,6 +34,12 @@ type Version struct {
 	// Storage marks the one version that is stored. An only version needs no mark.
 	Storage bool
 	Columns []Column
+	// Scale is nil for no scale subresource.
+	Scale *Scale
+	// Selectable has the paths that field selectors may name.
+	Selectable []string
+	// Comments gives the descriptions that no tag does. It may be nil.
+	Comments comments.Lookup
 }
 
 // Build returns the CRD of k. Each version has the status subresource and the
@@ -66,7 +74,7 @@ func Build(k Kind) (*apiextensionsv1.CustomResourceDefinition, error) {
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("CRD of %s: %w", k.Kind, errors.Join(problems...))
 	}
-	return crd, nil
+	return described(crd, k.Versions), nil
 }
 
 func (v Version) build() (apiextensionsv1.CustomResourceDefinitionVersion, error) {
@@ -74,14 +82,17 @@ func (v Version) build() (apiextensionsv1.CustomResourceDefinitionVersion, error
 	if err != nil {
 		return apiextensionsv1.CustomResourceDefinitionVersion{}, err
 	}
-	columns, err := printerColumns(schema, v.Columns)
+	columns, columnsErr := printerColumns(schema, v.Columns)
+	scale, scaleErr := v.Scale.subresource(schema)
+	selectable, selectableErr := selectableFields(schema, v.Selectable)
 	return apiextensionsv1.CustomResourceDefinitionVersion{
 		Name:                     v.Name,
 		Served:                   true,
 		Schema:                   &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: schema},
-		Subresources:             &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
+		Subresources:             &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}, Scale: scale},
 		AdditionalPrinterColumns: columns,
-	}, err
+		SelectableFields:         selectable,
+	}, errors.Join(columnsErr, scaleErr, selectableErr)
 }
 
 func (k Kind) nameProblems() []error {

@@ -79,13 +79,9 @@ func columnType(schema *props, path fieldpath.Path) string {
 	case "metadata.generation":
 		return "integer"
 	}
-	for _, key := range path {
-		var declared bool
-		if schema, declared = childSchema(schema, key); !declared {
-			return "string"
-		}
-	}
-	switch {
+	switch schema = schemaAt(schema, path); {
+	case schema == nil:
+		return "string"
 	case schema.Format == "date-time":
 		return "date"
 	case schema.Type == "integer", schema.Type == "number", schema.Type == "boolean":

@@ -36,6 +36,17 @@ func Keeps(schema *apiextensionsv1.JSONSchemaProps, path fieldpath.Path) bool {
 	return true
 }
 
+// schemaAt returns the schema of a field, or nil if it is not declared.
+func schemaAt(schema *props, path fieldpath.Path) *props {
+	for _, key := range path {
+		var declared bool
+		if schema, declared = childSchema(schema, key); !declared {
+			return nil
+		}
+	}
+	return schema
+}
+
 // childSchema returns the schema that s gives to key, by name or as a map's value.
 func childSchema(s *props, key string) (*props, bool) {
 	if field, found := s.Properties[key]; found {
