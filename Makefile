@@ -4,15 +4,15 @@ GOLANGCI_LINT ?= golangci-lint
 
 # CONTRIBUTING.md explains the tiers and their build tags.
 
-# Compilers and servers spend much of their time collecting garbage, and the race
-# detector would have each process linger for a second.
-TEST_ENV = GOGC=400 GOMEMLIMIT=4GiB GORACE=atexit_sleep_ms=0
+# Compilers and servers spend much of their time collecting garbage. The race detector
+# would have each process linger for a second, and makes post-quantum handshakes slow.
+TEST_ENV = GOGC=400 GOMEMLIMIT=4GiB GORACE=atexit_sleep_ms=0 GODEBUG=tlsmlkem=0
 
 # Packages that use the bed, and examples, need a server throughout. With no binaries
 # to be found, any other test that starts one fails.
 QUICK = -tags quick,basic
 quick:
-	$(TEST_ENV) KUBEBUILDER_ASSETS=/no-server-in-make-quick go test $(QUICK) -vet=off $$( \
+	@$(TEST_ENV) KUBEBUILDER_ASSETS=/no-server-in-make-quick go test $(QUICK) -vet=off $$( \
 		go list $(QUICK) -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | \
 		grep -v -e 'test/internal/bed[] ]' -e '/examples/.*/operatortest[] ]' | cut -d ' ' -f 1)
 
@@ -25,13 +25,13 @@ AT_ONCE ?= 3
 test:
 	go mod download
 	$(TEST_ENV) go run $(RACE_IF_ALL) ./hack/pool \
-		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 10m -p $(AT_ONCE) -parallel 16 $(PACKAGES)
+		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 10m -p $(AT_ONCE) -parallel 8 $(PACKAGES)
 
 RUNS ?= 20
 RACE ?= -race
 repeat:
 	go mod download
-	$(TEST_ENV) .ci/repeat $(RUNS) $(RACE)
+	$(TEST_ENV) go run $(RACE) ./hack/pool .ci/repeat $(RUNS) $(RACE)
 
 lint:
 	"$(GOLANGCI_LINT)" run ./...

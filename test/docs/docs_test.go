@@ -34,7 +34,7 @@ func pages(t *testing.T) []string {
 	if err != nil || len(found) == 0 {
 		t.Fatalf("no pages: %v", err)
 	}
-	return append(found, root+"/README.md")
+	return append(found, root+"/README.md", root+"/CONTRIBUTING.md")
 }
 
 func squeezed(code string) string { return strings.Join(strings.Fields(code), " ") }

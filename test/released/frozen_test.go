@@ -82,7 +82,7 @@ func TestDigestsAndKeysAreThoseOfTheRelease(t *testing.T) {
 		string(secrets.Create("s", "{metadata: {labels: {handled: 'true'}}, stringData: {a: first, b: second}}").GetUID()), secretUID)
 	start := func() (stop func()) {
 		op := runtime.New(subject.Name, runtime.WithConfig(config), runtime.WithNamespaces(namespace, namespace+"-edge"),
-			runtime.WithLogger(funcr.New(func(_, line string) { fmt.Fprintln(b.Log, line) }, funcr.Options{})))
+			runtime.WithLogger(funcr.New(func(_, line string) { _, _ = fmt.Fprintln(b.Log, line) }, funcr.Options{})))
 		subject.Register(op, func(call subject.Call) {
 			if call.IdempotencyKey != "" {
 				got.add("key of "+call.Handler, call.IdempotencyKey)

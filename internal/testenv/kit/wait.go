@@ -14,7 +14,7 @@ type Pace struct {
 	woke           time.Time
 }
 
-// NewPace returns a pace whose pauses grow to longest.
+// NewPace returns a pace whose pauses grow to longest, or to three times that on a busy machine.
 func NewPace(longest time.Duration) *Pace {
 	return &Pace{pause: 10 * time.Millisecond, longest: longest, woke: time.Now()}
 }
@@ -22,6 +22,6 @@ func NewPace(longest time.Duration) *Pace {
 // Sleep pauses before the next check. A slow check means a busy machine, so it
 // earns a longer pause, which leaves the CPU to the work that is waited for.
 func (p *Pace) Sleep() {
-	time.Sleep(max(p.pause, min(3*time.Since(p.woke), time.Second)))
+	time.Sleep(max(p.pause, 3*min(time.Since(p.woke), p.longest)))
 	p.pause, p.woke = min(p.pause*3/2, p.longest), time.Now()
 }

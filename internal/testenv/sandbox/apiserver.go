@@ -6,7 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
-func (s *Sandbox) startAPIServer() error {
+func (s *Sandbox) startAPIServer(opts Options) error {
 	launcher, err := s.workspace.launcher(apiServerName, s.binaries.apiServer)
 	if err != nil {
 		return err
@@ -22,6 +22,9 @@ func (s *Sandbox) startAPIServer() error {
 		Set("bind-address", "127.0.0.1").
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none") // it refuses a loopback address
+	if opts.NoFairness {
+		s.plane.APIServer.Configure().Set("enable-priority-and-fairness", "false")
+	}
 	return s.run(apiServerName, s.plane.APIServer)
 }
 

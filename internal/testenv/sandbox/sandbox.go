@@ -44,6 +44,8 @@ type Options struct {
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// NoControllerManager leaves kube-controller-manager out, which saves CPU.
 	NoControllerManager bool
+	// NoFairness turns off the API server's priority and fairness, which saves CPU.
+	NoFairness bool
 }
 
 // Sandbox is a running control plane. Its methods are safe for concurrent use.
@@ -99,7 +101,7 @@ func (s *Sandbox) startServers(ctx context.Context, opts Options) (err error) {
 	if err := s.startEtcd(ctx); err != nil {
 		return err
 	}
-	if err := s.startAPIServer(); err != nil {
+	if err := s.startAPIServer(opts); err != nil {
 		return err
 	}
 	if s.Config, err = s.AddUser("admin", "system:masters"); err != nil {

@@ -89,7 +89,7 @@ func (p *Pool) take(ctx context.Context) (*sandbox.Sandbox, error) {
 	p.mu.Lock()
 	if len(p.idle) == 0 {
 		p.mu.Unlock()
-		return sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr, NoControllerManager: true})
+		return sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr, NoControllerManager: true, NoFairness: true})
 	}
 	defer p.mu.Unlock()
 	box := p.idle[0]
