@@ -19,13 +19,14 @@ import (
 
 var sandboxCommand = command{
 	name:    "sandbox",
-	usage:   "[--kubernetes VERSION] [--crd FILE]... [-- command [args...]]",
+	usage:   "[--kubernetes VERSION] [--workloads] [--crd FILE]... [-- command [args...]]",
 	summary: "Run a throwaway Kubernetes API server on loopback",
 	run:     runSandbox,
 }
 
 func runSandbox(ctx context.Context, flags *pflag.FlagSet, args []string) (err error) {
 	crdFiles := flags.StringArray("crd", nil, "install the CustomResourceDefinitions in `FILE` (repeatable)")
+	workloads := flags.Bool("workloads", false, "schedule Pods and report them ready, so that Deployments and the like roll out; no container runs")
 	var version sandbox.Version
 	flags.Var(&version, "kubernetes", "run this minor `VERSION` of Kubernetes (default: that in KUBEBUILDER_ASSETS, or else "+sandbox.DefaultVersion.String()+")")
 	if err := parseFlags(flags, args); err != nil {
@@ -42,7 +43,7 @@ func runSandbox(ctx context.Context, flags *pflag.FlagSet, args []string) (err e
 
 	// envtest prints a stack trace if it has no logger 30 s into a download.
 	ctrllog.SetLogger(logr.Discard())
-	box, err := sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr, Kubernetes: version, CRDs: crds})
+	box, err := sandbox.Start(ctx, sandbox.Options{Progress: os.Stderr, Kubernetes: version, CRDs: crds, Workloads: *workloads})
 	if err != nil {
 		return err
 	}

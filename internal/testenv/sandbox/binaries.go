@@ -14,13 +14,14 @@ const (
 	etcdName              = "etcd"
 	apiServerName         = "kube-apiserver"
 	controllerManagerName = "kube-controller-manager"
+	schedulerName         = "kube-scheduler"
 	kubectlName           = "kubectl"
 )
 
-// binaries holds absolute paths. The last two are optional and may be empty.
+// binaries holds absolute paths. The last three are optional and may be empty.
 type binaries struct {
-	etcd, apiServer            string
-	controllerManager, kubectl string
+	etcd, apiServer                       string
+	controllerManager, scheduler, kubectl string
 }
 
 // findBinaries looks in KUBEBUILDER_ASSETS, unless a version is asked for, or else
@@ -54,6 +55,7 @@ func binariesIn(dir, etcd string) (binaries, error) {
 		etcd:              etcd,
 		apiServer:         executable(filepath.Join(dir, apiServerName)),
 		controllerManager: executable(filepath.Join(dir, controllerManagerName)),
+		scheduler:         executable(filepath.Join(dir, schedulerName)),
 		kubectl:           executable(filepath.Join(dir, kubectlName)),
 	}
 	if found.etcd == "" {

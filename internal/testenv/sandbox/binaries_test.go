@@ -106,6 +106,7 @@ func TestAssetsDirectoryComesFirst(t *testing.T) {
 	if got, err := findBinaries(t.Context(), Options{}); err != nil || got != want {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
+	wantError(t, want.checkWorkloads(), "kube-scheduler beside "+want.apiServer)
 	if calls() != "" || m.downloads.Load() != 0 {
 		t.Error("something was fetched")
 	}

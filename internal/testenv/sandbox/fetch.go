@@ -49,8 +49,10 @@ func sources(version Version, lock *os.File, progress io.Writer) []source {
 			if err != nil {
 				return "", err
 			}
-			if err := addControllerManager(ctx, bin); err != nil {
-				_, _ = fmt.Fprintf(progress, "Going without %s: %v\n", controllerManagerName, err)
+			for _, name := range []string{controllerManagerName, schedulerName} {
+				if err := addReleased(ctx, bin, name); err != nil {
+					_, _ = fmt.Fprintf(progress, "Going without %s: %v\n", name, err)
+				}
 			}
 			return bin, context.Cause(ctx)
 		},

@@ -11,6 +11,10 @@ cd "${0%/*}/.." || exit
 # Opening a FIFO for both reading and writing never blocks.
 exec 3<>lifeline 4<lifeline 3>&- 5<>running
 
+# A signal must not end this script between the server's start and the trap below.
+stopped=
+trap 'stopped=1' TERM
+
 # A clean environment: ETCD_*, KUBECONFIG and proxy settings would redirect it.
 env -i PATH="$PATH" GOGC="${GOGC-}" GOMEMLIMIT="${GOMEMLIMIT-}" ETCD_UNSUPPORTED_ARCH=arm64 "bin/$name" "$@" >"$name.log" 2>&1 &
 server=$!
@@ -19,6 +23,7 @@ watcher=$!
 
 # There is no data worth saving, and open watches delay a graceful stop by a minute.
 trap 'kill -KILL $server' TERM
+[ "$stopped" ] && kill -KILL $server
 wait $server
 kill -KILL $watcher
 wait

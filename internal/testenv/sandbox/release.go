@@ -15,11 +15,11 @@ import (
 	"strings"
 )
 
-// addControllerManager completes a download of envtest's from Kubernetes' own release.
-func addControllerManager(ctx context.Context, bin string) error {
+// addReleased completes a download of envtest's with a program from Kubernetes' own release.
+func addReleased(ctx context.Context, bin, name string) error {
 	version := strings.TrimSuffix(filepath.Base(bin), "-"+runtime.GOOS+"-"+runtime.GOARCH) // envtest's name for the directory
 	url := fmt.Sprintf("%s/v%s/bin/%s/%s/%s",
-		cmp.Or(os.Getenv("GOPF_KUBERNETES_RELEASES"), "https://dl.k8s.io/release"), version, runtime.GOOS, runtime.GOARCH, controllerManagerName)
+		cmp.Or(os.Getenv("GOPF_KUBERNETES_RELEASES"), "https://dl.k8s.io/release"), version, runtime.GOOS, runtime.GOARCH, name)
 	hash, err := download(ctx, url+".sha256")
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func addControllerManager(ctx context.Context, bin string) error {
 	if !bytes.HasPrefix(hash, fmt.Appendf(nil, "%x", sha256.Sum256(program))) {
 		return fmt.Errorf("%s does not match its checksum", url)
 	}
-	path := filepath.Join(bin, controllerManagerName)
+	path := filepath.Join(bin, name)
 	if err := writeExecutable(path, program); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}

@@ -40,11 +40,11 @@ func (s *Sandbox) apiGroups() (sets.Set[string], error) {
 	return names, nil
 }
 
-// Reset stops the controller manager and removes every object that was made since
+// Reset stops the controllers and removes every object that was made since
 // the API server first became ready, CRDs included. It deletes them in etcd, so no
 // finalizer or webhook can object. Edits of the server's own objects stay.
 func (s *Sandbox) Reset(ctx context.Context) error {
-	s.stopControllerManager()
+	s.stopControllers()
 	if err := s.deleteNewKeys(ctx); err != nil {
 		return fmt.Errorf("empty etcd: %w", err)
 	}

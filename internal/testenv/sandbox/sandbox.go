@@ -40,8 +40,11 @@ type Options struct {
 	// Etcd is the path of an etcd binary to run instead of the one found.
 	Etcd string
 	// CRDs are installed before the controller manager starts, so that its
-	// garbage collector knows them at once. It finds later ones within 30 s.
+	// garbage collector knows them at once. Later ones take it a few seconds.
 	CRDs []*apiextensionsv1.CustomResourceDefinition
+	// Workloads adds the scheduler, the controllers of Deployments and the like, and
+	// stand-ins for nodes and storage.
+	Workloads bool
 	// NoControllerManager leaves kube-controller-manager out, which saves CPU.
 	NoControllerManager bool
 	// NoFairness turns off the API server's priority and fairness, which saves CPU.
@@ -59,7 +62,7 @@ type Sandbox struct {
 	workspace *workspace
 	origin    origin
 	// controllers is nil if no controller manager was started.
-	controllers atomic.Pointer[controllerManager]
+	controllers atomic.Pointer[controllers]
 
 	mu      sync.Mutex
 	plane   envtest.ControlPlane
@@ -125,10 +128,14 @@ func (s *Sandbox) Equip(ctx context.Context, opts Options) error {
 	if err := InstallCRDs(ctx, s.Config, opts.CRDs...); err != nil {
 		return err
 	}
-	if opts.NoControllerManager || s.binaries.controllerManager == "" {
+	if opts.Workloads {
+		if err := s.binaries.checkWorkloads(); err != nil {
+			return err
+		}
+	} else if opts.NoControllerManager || s.binaries.controllerManager == "" {
 		return nil
 	}
-	return s.startControllerManager(ctx)
+	return s.startControllers(ctx, opts.Workloads)
 }
 
 // killOnCancel runs fn and kills the servers if ctx ends first. envtest takes no
@@ -150,16 +157,15 @@ func (s *Sandbox) Stop() error {
 		return nil
 	}
 	s.stopped = true
-	err := s.workspace.close()
-	s.stopControllerManager()
-	return err
+	s.stopControllers()
+	return s.workspace.close()
 }
 
 // CollectsGarbage reports whether kube-controller-manager is running. Without it,
 // owned objects outlive their owners and deleted namespaces stay Terminating.
 func (s *Sandbox) CollectsGarbage() bool {
 	c := s.controllers.Load()
-	return c != nil && c.running.Err() == nil
+	return c != nil && c.collecting.Err() == nil
 }
 
 // Kubectl returns the path of the kubectl that came with the servers, or "".

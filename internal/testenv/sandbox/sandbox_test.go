@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -120,6 +121,33 @@ func TestControllerManager(t *testing.T) {
 			return client.IgnoreNotFound(err)
 		}))
 	}
+}
+
+func TestGarbageOfANewKindIsSoonCollected(t *testing.T) {
+	t.Parallel()
+	s, ctx := shared(t), t.Context()
+	c := clientFor(t, s.Config)
+	for _, kind := range []string{"Late", "Later"} {
+		must(t, InstallCRDs(ctx, s.Config, newCRD(kind, "v1")))
+		owner, child := customObject("example.com/v1", kind, "owner"), &corev1.ConfigMap{ObjectMeta: named("late")}
+		must(t, c.Create(ctx, owner))
+		child.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
+		must(t, errors.Join(c.Create(ctx, child), c.Delete(ctx, owner)))
+		must(t, await(ctx, func(ctx context.Context) error {
+			if err := c.Get(ctx, client.ObjectKeyFromObject(child), child); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+			return errors.New("the child still exists")
+		}))
+	}
+	// The first collector would get there too, in its own time.
+	must(t, await(ctx, func(context.Context) error {
+		log, err := os.ReadFile(s.workspace.path(secondCollectorName + ".log"))
+		if err == nil && !strings.Contains(strings.ToLower(string(log)), "garbage") {
+			return fmt.Errorf("the second collector has not started:\n%s", log)
+		}
+		return err
+	}))
 }
 
 func TestInstallCRDs(t *testing.T) {
