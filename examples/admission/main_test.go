@@ -16,11 +16,11 @@ func TestMain(m *testing.M) { operatortest.Main(m, newOperator) }
 func TestProvisioningSurvivesCrashes(t *testing.T) {
 	operatortest.Crash(t, newOperator, func(e *operatortest.Env) {
 		e.ApplyFile("sample.yaml")[0].Await("status.provision.pool", "standard")
-	})
+	}, operatortest.AsDeployed())
 }
 
 func TestVolumesAreCheckedAcrossARestart(t *testing.T) {
-	e := operatortest.Start(t, newOperator)
+	e := operatortest.StartWith(t, newOperator, operatortest.AsDeployed())
 	old := e.ApplyFile("sample.yaml")[0]
 	current := e.Object("example.com/v2", "Volume", "scratch")
 	if tier, spec := old.Field("spec.tier"), current.Field("spec"); tier != "standard" || spec != `{"class":"standard","gibibytes":10}` {

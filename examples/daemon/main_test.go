@@ -20,5 +20,5 @@ func TestCountingSurvivesCrashes(t *testing.T) {
 
 		pump.Delete()
 		boiler.Await("status.reading.members", "1")
-	})
+	}, operatortest.AsDeployed())
 }

@@ -27,12 +27,12 @@ func TestLifeSurvivesCrashes(t *testing.T) {
 		if db.Exists() || config.Exists() {
 			e.T.Error("the Database or its ConfigMap is still there")
 		}
-	})
+	}, operatortest.AsDeployed())
 }
 
 func TestDriftIsReported(t *testing.T) {
 	t.Parallel()
-	e := operatortest.Start(t, newOperator)
+	e := operatortest.StartWith(t, newOperator, operatortest.AsDeployed())
 	db := e.ApplyFile("sample.yaml")[0]
 	e.Settle()
 

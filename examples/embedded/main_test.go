@@ -24,12 +24,12 @@ func TestCountingSurvivesCrashes(t *testing.T) {
 		sample.Await(bytesPath, "10")
 		sample.Patch("data: {german: hallo}")
 		sample.Await(bytesPath, "15")
-	})
+	}, operatortest.AsDeployed())
 }
 
 // The manager serves every namespace, so this test is not parallel.
 func TestHandlerAndReconcilerShareAManager(t *testing.T) {
-	e := operatortest.Start(t, newOperator)
+	e := operatortest.StartWith(t, newOperator, operatortest.AsDeployed())
 	e.Stop() // the manager runs it instead
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error, 1)

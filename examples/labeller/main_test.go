@@ -24,5 +24,5 @@ func TestLabellingSurvivesCrashes(t *testing.T) {
 		if second := asking.Field(checksum); second == first || second == "" {
 			e.T.Errorf("the checksum went from %q to %q", first, second)
 		}
-	})
+	}, operatortest.AsDeployed())
 }

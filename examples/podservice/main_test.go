@@ -27,5 +27,5 @@ func TestLifeSurvivesCrashes(t *testing.T) {
 
 		pod.Delete()
 		service.Await("metadata.name", "")
-	})
+	}, operatortest.AsDeployed())
 }

@@ -38,5 +38,5 @@ func TestLifeSurvivesCrashes(t *testing.T) {
 		if b.Exists() || !source.Exists() {
 			e.T.Error("a copy is still there, or the source is not")
 		}
-	})
+	}, operatortest.AsDeployed())
 }

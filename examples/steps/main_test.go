@@ -24,5 +24,5 @@ func TestOpeningSurvivesCrashes(t *testing.T) {
 		if login.Field("data.password") != password {
 			e.T.Error("the password has changed")
 		}
-	}, operatortest.Ignore("Secret", "data.password"))
+	}, operatortest.AsDeployed(), operatortest.Ignore("Secret", "data.password"))
 }

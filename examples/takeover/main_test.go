@@ -27,5 +27,5 @@ func TestTakeoverSurvivesCrashes(t *testing.T) {
 		if bucket.Exists() || len(e.Calls("provision")) > 0 {
 			e.T.Errorf("want the Bucket gone and never provisioned again; the calls were %v", e.Calls())
 		}
-	})
+	}, operatortest.AsDeployed())
 }

@@ -16,21 +16,19 @@ func TestLifeSurvivesCrashes(t *testing.T) {
 		objects := e.ApplyFile("sample.yaml")
 		app, secret := objects[0], objects[1]
 		deployment := e.Object("apps/v1", "Deployment", "shop")
-		app.Await("status.deploy.readyReplicas", "0")
-		app.AwaitReason("Ready", "Waiting")
+		rolledOut := func(revision string) bool {
+			return deployment.Field(`metadata.annotations["deployment.kubernetes.io/revision"]`) == revision &&
+				deployment.Condition("Progressing").Reason == "NewReplicaSetAvailable" && deployment.Field("status.replicas") == "1" &&
+				app.Condition("Ready").Reason == "Succeeded" && app.Field("status.deploy.readyReplicas") == "1"
+		}
+		e.Eventually("the Pod to be ready", func() bool { return rolledOut("1") })
 
-		before := deployment.Field(digest)
 		secret.Patch("stringData: {API_KEY: rotated}")
-		e.Eventually("the Pods to be rolled", func() bool { return deployment.Field(digest) != before })
-
-		deployment.PatchStatus(`status: {observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1,
-			conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}`)
-		app.AwaitReason("Ready", "Succeeded")
-		app.Await("status.deploy.readyReplicas", "1")
+		e.Eventually("the Pod to be replaced", func() bool { return rolledOut("2") })
 
 		app.Delete()
 		e.Eventually("the children to go", func() bool {
 			return !deployment.Exists() && !e.Object("v1", "Service", "shop").Exists() && !e.Object("v1", "ConfigMap", "shop").Exists()
 		})
-	}, operatortest.Ignore("Deployment", digest))
+	}, operatortest.AsDeployed(), operatortest.Workloads(), operatortest.Ignore("Deployment", digest))
 }

@@ -28,7 +28,7 @@ func defineCheck(in *invocation) func(context.Context, []string) error {
 		}
 		o, who := in.operator, "you"
 		if deployed {
-			o, who = o.AsDeployed(*home), "system:serviceaccount:"+*home+":"+manifests.Name(o.Name)
+			o, who = o.AsDeployed(*home), manifests.User(o.Name, *home)
 			if config, err = actAs(ctx, config, who); err != nil {
 				return err
 			}

@@ -42,7 +42,7 @@ func (r *trial) describe(s survey) endstate.State {
 	state, normalizer := endstate.State{}, r.normalizer()
 	for _, object := range s.present {
 		if !r.ignoredKinds[object.GetKind()] {
-			state.AddObject(normalizer, object, slices.Concat(r.ignoredPaths[object.GetKind()], timerResults(r.env.handled(object))))
+			state.AddObject(normalizer, object, slices.Concat(r.ignoredPaths[object.GetKind()], timerResults(r.env.handled(object)), r.env.rolloutPaths(object)))
 		}
 	}
 	for i, snapshot := range r.outside {

@@ -41,13 +41,17 @@ func Crash(t *testing.T, newOperator func() *runtime.Operator, scenario func(*En
 }
 
 // CrashOption configures [Crash].
-type CrashOption struct{ apply func(*crashTest) error }
+type CrashOption struct {
+	apply func(*crashTest) error
+	// setting is what it sets for each Env, in place of apply.
+	setting setting
+}
 
 // Ignore leaves paths out of the comparison for all objects of a kind, such as
 // Ignore("Secret", "data.password") for a generated password. With no paths it
 // leaves out the whole kind.
 func Ignore(kind string, paths ...string) CrashOption {
-	return CrashOption{func(c *crashTest) error {
+	return CrashOption{apply: func(c *crashTest) error {
 		c.ignoredKinds[kind] = c.ignoredKinds[kind] || len(paths) == 0
 		for _, text := range paths {
 			path, err := fieldpath.Parse(text)
@@ -64,7 +68,7 @@ func Ignore(kind string, paths ...string) CrashOption {
 // snapshot must encode as JSON, and hold only the part that belongs to the Env's
 // run, which its Namespace tells.
 func Outside(snapshot func(*Env) any) CrashOption {
-	return CrashOption{func(c *crashTest) error {
+	return CrashOption{apply: func(c *crashTest) error {
 		c.outside = append(c.outside, snapshot)
 		return nil
 	}}
@@ -72,7 +76,7 @@ func Outside(snapshot func(*Env) any) CrashOption {
 
 // Serial makes one run at a time, for runs that would meet outside the cluster.
 func Serial() CrashOption {
-	return CrashOption{func(c *crashTest) error {
+	return CrashOption{apply: func(c *crashTest) error {
 		c.serial = true
 		return nil
 	}}
@@ -80,6 +84,7 @@ func Serial() CrashOption {
 
 type crashTest struct {
 	newOperator  func() *runtime.Operator
+	settings     setting
 	scenario     func(*Env)
 	ignoredKinds map[string]bool
 	ignoredPaths map[string][]fieldpath.Path
@@ -93,7 +98,7 @@ func crash(t testing.TB, subtest func(string, func(testing.TB)) bool, newOperato
 	t.Helper()
 	c := &crashTest{newOperator: newOperator, scenario: scenario, ignoredKinds: map[string]bool{}, ignoredPaths: map[string][]fieldpath.Path{}}
 	for _, opt := range opts {
-		if opt.apply == nil {
+		if c.settings |= opt.setting; opt.apply == nil {
 			continue
 		}
 		if err := opt.apply(c); err != nil {
@@ -140,7 +145,7 @@ func crash(t testing.TB, subtest func(string, func(testing.TB)) bool, newOperato
 
 func (c *crashTest) run(t testing.TB, f fault) *trial {
 	t.Helper()
-	e := &Env{T: t, newOperator: c.newOperator}
+	e := &Env{T: t, newOperator: c.newOperator, settings: c.settings}
 	r := &trial{crashTest: c, env: e, fault: f, occurrences: map[string]int{}}
 	e.trial = r
 	defer e.close()

@@ -36,6 +36,9 @@ type Env struct {
 	ctx         context.Context
 	cluster     *cluster
 	newOperator func() *runtime.Operator
+	settings    setting
+	// account is nil if the operator is an administrator.
+	account *account
 	// model is an operator that never runs, for what it has registered.
 	model *operator.Operator
 	// route is how the operator reaches the API server.
@@ -66,7 +69,18 @@ var namespaces atomic.Int64
 // cluster-scoped kind, take turns.
 func Start(t testing.TB, newOperator func() *runtime.Operator) *Env {
 	t.Helper()
+	return StartWith(t, newOperator)
+}
+
+// StartWith is [Start] with [AsDeployed] or [Workloads].
+func StartWith(t testing.TB, newOperator func() *runtime.Operator, opts ...CrashOption) *Env {
+	t.Helper()
 	e := &Env{T: t, newOperator: newOperator}
+	for _, opt := range opts {
+		if e.settings |= opt.setting; opt.apply != nil {
+			t.Fatal("StartWith takes only AsDeployed and Workloads: give the other options to Crash")
+		}
+	}
 	t.Cleanup(e.close)
 	e.prepare()
 	e.Restart()
@@ -78,7 +92,7 @@ func (e *Env) prepare() {
 	e.ctx, e.model, e.journal = context.Background(), operator.Of(e.newOperator()), newJournal()
 	e.must(e.model.Validate())
 	var err error
-	e.cluster, err = sharedCluster()
+	e.cluster, err = sharedCluster(e.settings.has(workloads))
 	e.must(err)
 	e.route, e.Config = e.cluster.Config, rest.CopyConfig(e.cluster.Config)
 	types, err := e.model.NewScheme()
@@ -90,6 +104,9 @@ func (e *Env) prepare() {
 	// All have one length, so that none is the start of another.
 	e.Namespace = fmt.Sprintf("test-%05d", namespaces.Add(1))
 	e.createNamespace(e.Namespace)
+	if e.settings.has(asDeployed) {
+		e.deploy()
+	}
 	e.undo = append(e.undo, e.removeShared, e.Stop)
 }
 

@@ -24,10 +24,12 @@ import (
 type cluster struct {
 	*testcluster.Cluster
 	mapper meta.RESTMapper
+	// accounts holds a func() (user string, err error) for each set of permissions.
+	accounts sync.Map
 }
 
-// sharedCluster starts the cluster on its first call. Main sets it.
-var sharedCluster = func() (*cluster, error) {
+// sharedCluster starts each of the two clusters when it is first asked for. Main sets it.
+var sharedCluster = func(withWorkloads bool) (*cluster, error) {
 	return nil, errors.New("there is no cluster: call operatortest.Main from TestMain")
 }
 
@@ -36,28 +38,34 @@ var sharedCluster = func() (*cluster, error) {
 // the CRDs that the operator defines and those in the YAML files. newOperator may
 // be nil.
 func Main(m *testing.M, newOperator func() *runtime.Operator, crdFiles ...string) {
-	var started *testcluster.Cluster
-	sharedCluster = sync.OnceValues(func() (*cluster, error) {
-		crds, err := collectCRDs(newOperator, crdFiles)
-		if err != nil {
-			return nil, err
-		}
-		if started, err = testcluster.Open(sandbox.Options{CRDs: crds}); err != nil {
-			return nil, err
-		}
-		httpClient, err := rest.HTTPClientFor(started.Config)
-		if err != nil {
-			return nil, err
-		}
-		mapper, err := apiutil.NewDynamicRESTMapper(started.Config, httpClient)
-		return &cluster{started, mapper}, err
-	})
-	testcluster.Run(m, func() error {
-		if started == nil {
-			return nil
-		}
-		return started.Stop()
-	})
+	clusters := map[bool]func() (*cluster, error){}
+	var stops []func() error
+	for _, withWorkloads := range []bool{false, true} {
+		var started *testcluster.Cluster
+		clusters[withWorkloads] = sync.OnceValues(func() (*cluster, error) {
+			crds, err := collectCRDs(newOperator, crdFiles)
+			if err != nil {
+				return nil, err
+			}
+			if started, err = testcluster.Open(sandbox.Options{CRDs: crds, Workloads: withWorkloads}); err != nil {
+				return nil, err
+			}
+			httpClient, err := rest.HTTPClientFor(started.Config)
+			if err != nil {
+				return nil, err
+			}
+			mapper, err := apiutil.NewDynamicRESTMapper(started.Config, httpClient)
+			return &cluster{Cluster: started, mapper: mapper}, err
+		})
+		stops = append(stops, func() error {
+			if started == nil {
+				return nil
+			}
+			return started.Stop()
+		})
+	}
+	sharedCluster = func(withWorkloads bool) (*cluster, error) { return clusters[withWorkloads]() }
+	testcluster.Run(m, stops...)
 }
 
 func collectCRDs(newOperator func() *runtime.Operator, files []string) (crds []*apiextensionsv1.CustomResourceDefinition, err error) {

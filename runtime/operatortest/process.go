@@ -54,7 +54,7 @@ func (e *Env) replace(killed *kit.Process) {
 func (e *Env) launch() {
 	p := kit.NewProcess()
 	op := operator.Of(e.newOperator())
-	op.Config = configWith(e.route, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	op.Config = configWith(configWith(e.route, e.sendAsAccount), func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		return e.carry(p, request, next)
 	})
 	op.Namespaces = []string{e.Namespace, e.Namespace + "-*"}

@@ -104,7 +104,7 @@ func (e *Env) poll(what string, skips func(delay) bool, obstacle func() error) {
 		if err == nil {
 			return
 		}
-		if failure := e.process.Load().Failure(); failure != nil {
+		if failure := cmp.Or(e.process.Load().Failure(), e.account.takeRefusals()); failure != nil {
 			err, deadline = failure, time.Time{}
 		}
 		if time.Now().After(deadline) {

@@ -62,14 +62,7 @@ func Permissions(ctx context.Context, client authorizationclient.AuthorizationV1
 
 func review(need permission.Need) *authorizationv1.SelfSubjectAccessReview {
 	review := &authorizationv1.SelfSubjectAccessReview{}
-	if need.URL != "" {
-		review.Spec.NonResourceAttributes = &authorizationv1.NonResourceAttributes{Path: need.URL, Verb: need.Verb}
-		return review
-	}
-	resource, subresource, _ := strings.Cut(need.Resource, "/")
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-		Namespace: need.Namespace, Verb: need.Verb, Group: need.Group, Resource: resource, Subresource: subresource, Name: need.Name,
-	}
+	review.Spec.ResourceAttributes, review.Spec.NonResourceAttributes = need.Attributes()
 	return review
 }
 

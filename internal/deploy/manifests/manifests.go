@@ -78,6 +78,11 @@ func ValidateNamespace(namespace string) error {
 // Pods take their host names from it.
 func Name(operator names.Operator) string { return strings.ReplaceAll(string(operator), ".", "-") }
 
+// User is the name under which the API server knows an operator's ServiceAccount.
+func User(operator names.Operator, home string) string {
+	return "system:serviceaccount:" + home + ":" + Name(operator)
+}
+
 // OwnNamespace is where an operator is deployed by default.
 func OwnNamespace(operator names.Operator) string {
 	const suffix = "-system"

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -49,6 +50,15 @@ func (n Need) Target() string {
 func (n Need) GroupResource() schema.GroupResource {
 	resource, _, _ := strings.Cut(n.Resource, "/")
 	return schema.GroupResource{Group: n.Group, Resource: resource}
+}
+
+// Attributes state the need for an access review, which takes the one that is not nil.
+func (n Need) Attributes() (*authorizationv1.ResourceAttributes, *authorizationv1.NonResourceAttributes) {
+	if n.URL != "" {
+		return nil, &authorizationv1.NonResourceAttributes{Path: n.URL, Verb: n.Verb}
+	}
+	resource, subresource, _ := strings.Cut(n.Resource, "/")
+	return &authorizationv1.ResourceAttributes{Namespace: n.Namespace, Verb: n.Verb, Group: n.Group, Resource: resource, Subresource: subresource, Name: n.Name}, nil
 }
 
 // Validate says why the API server would refuse a rule.

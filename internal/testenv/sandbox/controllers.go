@@ -10,6 +10,8 @@ import (
 
 // controllers are all that acts on a sandbox's objects, and stop together.
 type controllers struct {
+	// kubeconfig is their own copy, because tools may point the user's file somewhere else.
+	kubeconfig string
 	// ctx ends when they are to stop.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -18,23 +20,27 @@ type controllers struct {
 	collecting context.Context
 }
 
-func (s *Sandbox) controllersKubeconfig() string {
-	return s.workspace.path("certs", "controllers.kubeconfig")
+func (s *Sandbox) newControllers() (*controllers, error) {
+	c := &controllers{kubeconfig: s.workspace.path("certs", "controllers.kubeconfig")}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c, WriteKubeconfig(s.Config, c.kubeconfig)
 }
 
-func (s *Sandbox) startControllers(ctx context.Context, workloads bool) (err error) {
-	// Their own copy, because tools may point the user's file somewhere else.
-	if err := WriteKubeconfig(s.Config, s.controllersKubeconfig()); err != nil {
+func (c *controllers) stop() {
+	c.cancel()
+	c.busy.Wait()
+}
+
+func (s *Sandbox) startControllers(ctx context.Context, workloads bool) error {
+	c, err := s.newControllers()
+	if err != nil {
 		return err
 	}
-	c := &controllers{}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
 	enabled := "garbagecollector,namespace,serviceaccount"
 	if workloads {
 		enabled += "," + workloadControllers
 	}
 	if c.collecting, err = s.spawn(c.ctx, c, controllerManagerName, s.binaries.controllerManager, "--controllers="+enabled); err != nil {
-		c.cancel()
 		return err
 	}
 	s.controllers.Store(c)
@@ -61,7 +67,7 @@ func (s *Sandbox) spawn(ctx context.Context, c *controllers, name, binary string
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, launcher, append(args,
-		"--kubeconfig="+s.controllersKubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")...)
+		"--kubeconfig="+c.kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	detach(cmd)
 	if err := cmd.Start(); err != nil {
@@ -88,7 +94,6 @@ func (s *Sandbox) awaitServer(ctx, running context.Context, name string, ready f
 
 func (s *Sandbox) stopControllers() {
 	if c := s.controllers.Swap(nil); c != nil {
-		c.cancel()
-		c.busy.Wait()
+		c.stop()
 	}
 }

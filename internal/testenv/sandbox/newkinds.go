@@ -12,8 +12,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-const secondCollectorName = "second-garbage-collector"
-
 const (
 	// gathering lets discovery catch up with a CRD, and the others of one install arrive.
 	gathering = 500 * time.Millisecond
@@ -67,7 +65,7 @@ func (s *Sandbox) collectUntilNews(c *controllers, news chan struct{}) bool {
 	if receive(life, time.After(gathering)); len(news) > 0 {
 		<-news
 	}
-	running, err := s.spawn(life, c, secondCollectorName, s.binaries.controllerManager, "--controllers=garbagecollector")
+	running, err := s.spawn(life, c, "second-garbage-collector", s.binaries.controllerManager, "--controllers=garbagecollector")
 	if err != nil {
 		return false // the first gets to the kind in time
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -123,10 +122,13 @@ func TestControllerManager(t *testing.T) {
 	}
 }
 
-func TestGarbageOfANewKindIsSoonCollected(t *testing.T) {
-	t.Parallel()
-	s, ctx := shared(t), t.Context()
-	c := clientFor(t, s.Config)
+// collectsNewKinds takes a sandbox with no controller manager, which would get there too in its own time.
+func collectsNewKinds(t *testing.T, s *Sandbox) {
+	ctx, c := t.Context(), clientFor(t, s.Config)
+	alone, err := s.newControllers()
+	must(t, err)
+	defer alone.stop()
+	must(t, s.collectNewKinds(ctx, alone))
 	for _, kind := range []string{"Late", "Later"} {
 		must(t, InstallCRDs(ctx, s.Config, newCRD(kind, "v1")))
 		owner, child := customObject("example.com/v1", kind, "owner"), &corev1.ConfigMap{ObjectMeta: named("late")}
@@ -140,14 +142,6 @@ func TestGarbageOfANewKindIsSoonCollected(t *testing.T) {
 			return errors.New("the child still exists")
 		}))
 	}
-	// The first collector would get there too, in its own time.
-	must(t, await(ctx, func(context.Context) error {
-		log, err := os.ReadFile(s.workspace.path(secondCollectorName + ".log"))
-		if err == nil && !strings.Contains(strings.ToLower(string(log)), "garbage") {
-			return fmt.Errorf("the second collector has not started:\n%s", log)
-		}
-		return err
-	}))
 }
 
 func TestInstallCRDs(t *testing.T) {
@@ -206,6 +200,8 @@ exec '%[1]s/real' "$@"`, dir))
 	if err := listOld(); !apierrors.IsResourceExpired(err) {
 		t.Errorf("a list from before the compaction gives %v", err)
 	}
+
+	collectsNewKinds(t, s)
 
 	must(t, s.Stop())
 	if _, err := os.Stat(s.workspace.dir); !errors.Is(err, os.ErrNotExist) {
