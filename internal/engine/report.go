@@ -29,7 +29,11 @@ func (e *Engine) startRecording() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	broadcaster := record.NewBroadcaster(record.WithContext(logr.NewContext(e.writes, e.Log)), record.WithCorrelatorOptions(record.CorrelatorOptions{
+	log := e.Log
+	if !slices.ContainsFunc(e.kinds, func(k *kind) bool { return !k.Adapted }) { // such an operator may have no permission to post
+		log = logr.Discard()
+	}
+	broadcaster := record.NewBroadcaster(record.WithContext(logr.NewContext(e.writes, log)), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Type + event.Reason },
 	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events.Events("")})

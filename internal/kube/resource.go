@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -59,6 +60,16 @@ func (r *Resource) Get(ctx context.Context, key types.NamespacedName) (string, e
 		return "", &NotServedError{r.Kind}
 	}
 	return string(body), r.explain(err, "get", "", key.Namespace)
+}
+
+// GetByListing is Get with only the permission to list.
+func (r *Resource) GetByListing(ctx context.Context, key types.NamespacedName) (string, error) {
+	text, err := r.List(ctx, key.Namespace, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", key.Name).String()})
+	found := gjson.Get(text, "items.0")
+	if err == nil && !found.Exists() {
+		err = apierrors.NewNotFound(schema.GroupResource{Group: r.Kind.Group, Resource: r.Plural}, key.Name)
+	}
+	return found.Raw, err
 }
 
 // Patch is a JSON merge patch to one object.

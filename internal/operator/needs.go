@@ -76,6 +76,14 @@ func (n *needs) add(namespaces []string, why string, resource schema.GroupResour
 }
 
 // addRule grants what is in no namespace across the cluster, as no Role can.
+func (n *needs) addOptionally(optional bool, namespaces []string, why string, resource schema.GroupResource, verbs ...string) {
+	first := len(n.list)
+	n.add(namespaces, why, resource, verbs...)
+	for i := range n.list[first:] {
+		n.list[first+i].Optional = optional
+	}
+}
+
 func (n *needs) addRule(namespaces []string, why string, rule rbacv1.PolicyRule) {
 	for _, need := range permission.Of(rule, why) {
 		if need.URL != "" || n.IsClusterScoped(need.GroupResource()) {
@@ -109,10 +117,12 @@ func (n *needs) reach(anyNamespace bool) []string {
 func (n *needs) addKind(kind *registry.Kind) {
 	resource, name := n.resourceOf(kind.GVK), kind.GVK.Kind
 	seen := namespacesOf(engine.ScopeOf(kind, n.scope))
+	why := "to read " + name
 	if kind.IsWatched() {
-		n.add(seen, "to watch "+name, resource, "get", "list", "watch")
+		why = "to watch " + name
+		n.add(seen, why, resource, "list", "watch")
 	}
-	n.add(seen, "to read "+name, resource, "get")
+	n.addOptionally(kind.NeedsNoGet(), seen, why, resource, "get")
 	if kind.IsOnlyRead() {
 		return
 	}
@@ -129,11 +139,7 @@ func (n *needs) addKind(kind *registry.Kind) {
 	if n.IsClusterScoped(resource) {
 		eventsIn = []string{metav1.NamespaceDefault}
 	}
-	first := len(n.list)
-	n.add(eventsIn, "to post Events", events, "create", "patch")
-	for i := range n.list[first:] { // a toolkit that posts none grants none
-		n.list[first+i].Optional = kind.Adapted
-	}
+	n.addOptionally(kind.Adapted, eventsIn, "to post Events", events, "create", "patch") // a toolkit that posts none grants none
 	for _, h := range kind.Handlers {
 		for _, child := range h.Children {
 			n.add(n.reach(child.AnyNamespace), "for the children of "+name, n.resourceOf(child.GVK), "get", "list", "watch", "create", "patch", "delete")

@@ -70,6 +70,10 @@ func (k *Kind) IsOnlyRead() bool {
 	return !slices.ContainsFunc(k.Handlers, func(h *Handler) bool { return !h.InMemory })
 }
 
+// NeedsNoGet reports whether the kind is only listed and watched, which is all that
+// another toolkit's operator may be allowed.
+func (k *Kind) NeedsNoGet() bool { return k.Adapted && k.IsOnlyRead() }
+
 // Has reports whether the kind has a handler for any of the causes.
 func (k *Kind) Has(causes Cause) bool {
 	return slices.ContainsFunc(k.Handlers, func(h *Handler) bool { return h.Cause&causes != 0 })

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/gopf-dev/gopf/adapter/ansible"
+	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -287,7 +289,7 @@ func TestAnsibleFinalizerNamedLikeTheOperatorsRunsOnce(t *testing.T) {
 
 func TestAnsibleWatchWithoutStatusOnlyReads(t *testing.T) {
 	b := bed.New(t)
-	actWith(b, `{apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}`)
+	actWith(b, `{apiGroups: [""], resources: [secrets], verbs: [list, watch]}`)
 	secrets := b.Objects("v1", "Secret")
 	secrets.Create("s", `{metadata: {labels: {a: "true"}}}`)
 	p := newPuppetFor(b, `[{version: v1, group: "", kind: Secret, playbook: program, manageStatus: False, selector: {matchLabels: {a: true}}}]`, ansible.Options{})
@@ -303,6 +305,15 @@ func TestAnsibleWatchWithoutStatusOnlyReads(t *testing.T) {
 	p.begin()
 	p.end(`{}`)
 	secrets.Settle("s")
+	// The watch cannot tell these from a deletion and a creation, so the object is read.
+	secrets.Patch("s", `{metadata: {labels: {a: null}}}`)
+	b.Eventually("the read", func() bool {
+		return slices.ContainsFunc(b.Proxy.Requests(), func(r faultproxy.Request) bool { return r.Query.Get("fieldSelector") == "metadata.name=s" })
+	})
+	secrets.Patch("s", `{metadata: {labels: {a: "true"}}, stringData: {key: other}}`)
+	p.begin()
+	b.Contains(p.read("vars"), `"kind":"Secret"`, "b3RoZXI=")
+	p.end(`{}`)
 	p.run.AwaitReady()
 	for _, request := range b.Proxy.Requests() {
 		b.Equal("a write to "+request.Path, request.IsWrite() && !strings.HasSuffix(request.Path, "reviews"), false)

@@ -111,7 +111,11 @@ func isRefusal(r plan.Reply) bool {
 
 // Read fetches the present version of an object.
 func (w *Writer) Read(ctx context.Context, resource *kube.Resource, base *object.Object) plan.Reply {
-	text, err := resource.Get(ctx, base.Key())
+	get := resource.Get
+	if w.Kind.NeedsNoGet() {
+		get = resource.GetByListing
+	}
+	text, err := get(ctx, base.Key())
 	var current *object.Object
 	if err == nil {
 		current, err = w.parser(resource).Parse(text)
