@@ -322,6 +322,17 @@ linters:
               desc: the planner returns effects, and the engine carries them out
             - pkg: k8s.io/client-go
               desc: the planner returns effects, and the engine carries them out
+        layer-adapt:
+          list-mode: lax
+          files:
+            - ${base-path}/internal/adapt/**
+            - "!$test"
+          allow:
+            - github.com/gopf-dev/gopf/internal/data
+            - github.com/gopf-dev/gopf/internal/registry$
+          deny:
+            - pkg: github.com/gopf-dev/gopf
+              desc: adapters reach the engine through the registry
         public-only:
           list-mode: lax
           files:

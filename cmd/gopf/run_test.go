@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gopf-dev/gopf/internal/operator"
+	"github.com/gopf-dev/gopf/runtime"
 )
 
 func TestTheFlagsOfExistingDeploymentsAreRead(t *testing.T) {
@@ -89,5 +91,13 @@ func TestAMistakeInARoleNamesItsLine(t *testing.T) {
 		if _, err := readRules(path); err == nil || !strings.HasPrefix(err.Error(), path+want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestAPeriodOfZeroMeansNone(t *testing.T) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	shared := defineSDKFlags(flags, "helm", "1m")
+	if err := errors.Join(flags.Parse([]string{"--reconcile-period=0s"}), shared.configure(runtime.New("test"))); err != nil || shared.period != never {
+		t.Errorf("got %v, %v", shared.period, err)
 	}
 }

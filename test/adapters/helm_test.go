@@ -79,7 +79,7 @@ func sdkExample(b *bed.Bed, adapter string, args ...string) {
 	b.Must(yaml.UnmarshalStrict(text, &crd))
 	b.Install(&crd)
 	b.Spawn(gopf(b), append([]string{
-		"run", adapter, "--watches", filepath.Join(dir, "watches.yaml"), "--rbac", filepath.Join(dir, "rbac.yaml"),
+		"run", adapter, "--watches-file", filepath.Join(dir, "watches.yaml"), "--rbac", filepath.Join(dir, "rbac.yaml"),
 		"--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace,
 	}, args...)...)
 }
@@ -133,7 +133,8 @@ data: {size: {{ .Values.size | quote }} }
 
 func TestHelmExampleFromInstallToUninstall(t *testing.T) {
 	b := bed.New(t)
-	sdkExample(b, "helm", "--program", helmProgram(b))
+	sdkExample(b, "helm", "--program", helmProgram(b), "--leader-elect", "--leader-election-id=site-operator", "--leader-election-namespace", b.Namespace,
+		"--leader-elect-lease-duration=5m", "--reconcile-period=0s", "--enable-http2")
 	sites, maps, services := b.Objects("example.com/v1", "Site"), b.Objects("v1", "ConfigMap"), b.Objects("v1", "Service")
 	site := sites.Create("shop", sdkSample(b, "helm"))
 	awaitSDKCondition(b, sites, "shop", "Deployed", "True InstallSuccessful shop listens on port 80.")
@@ -142,6 +143,7 @@ func TestHelmExampleFromInstallToUninstall(t *testing.T) {
 	b.Contains(b.Objects("v1", "Secret").Field("sh.helm.release.v1.shop.v1", "metadata.annotations"), "Site.example.com", b.Namespace+"/shop")
 	b.Contains(sites.Field("shop", "status.deployedRelease.manifest"), "name: shop-page")
 	b.AwaitEvent("shop", "OverrideValuesInUse")
+	b.Equal("the SDK's Lease", b.Objects("coordination.k8s.io/v1", "Lease").Field("site-operator", "kind"), "Lease")
 
 	// Drift is repaired without a revision, and what others added stays.
 	maps.Patch("shop-page", `{data: {title: defaced, extra: theirs}}`)

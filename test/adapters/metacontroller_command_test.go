@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -19,6 +20,9 @@ func TestMetacontrollerManifests(t *testing.T) {
 	webhook := func(fields string) string { return metaComposite(parent, `hooks: {sync: {webhook: {`+fields+`}}}`) }
 	good := metaComposite(parent, metaSync)
 	b.Must(register("\ufeff" + strings.ReplaceAll("# note\n---\n"+good+"---\n{apiVersion: v1, kind: Service}\n---\n", "\n", "\r\n")))
+
+	err := metacontroller.Register(runtime.New("test"), metacontroller.Options{Files: []string{metaFile(b, good)}, Selector: "team=other"})
+	b.Contains(fmt.Sprint(err), "no controller in", "team=other")
 
 	history := func(paths, method string) string {
 		return metaComposite(`parentResource: {apiVersion: v1, resource: endpoints, revisionHistory: {fieldPaths: [`+paths+`]}}`, metaSync, metaChildren("pods", "method: "+method))

@@ -85,10 +85,10 @@ func TestShellConversionChainsHooks(t *testing.T) {
 func TestShellExample(t *testing.T) {
 	b := bed.New(t)
 	const example = "../../examples/hooks/shell"
-	offline := exec.CommandContext(b.Ctx, gopf(b), "run", "shell", "--hooks", example, "manifests", "--image", "example.com/hooks:1")
+	offline := exec.CommandContext(b.Ctx, gopf(b), "run", "shell", "--hooks", example, "--validating-webhook-failure-policy=Ignore", "manifests", "--image", "example.com/hooks:1")
 	offline.Env = append(os.Environ(), "KUBECONFIG="+os.DevNull)
 	manifests, err := offline.CombinedOutput()
-	b.Contains(fmt.Sprint(string(manifests), err), "- configmaps", "name: refuse-empty.example.com", "name: gopf-shell-admission")
+	b.Contains(fmt.Sprint(string(manifests), err), "- configmaps", "name: refuse-empty.example.com", "name: gopf-shell-admission", "failurePolicy: Ignore")
 
 	operator := b.Spawn(gopf(b), "run", "shell", "--hooks", example, "--namespace", b.Namespace)
 	sample, err := os.ReadFile(example + "/sample.yaml")
