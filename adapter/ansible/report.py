@@ -33,7 +33,8 @@ class CallbackModule(CallbackBase):
             return
         items = result._result.get("results") or []
         failed = [item for item in items if isinstance(item, dict) and item.get("failed")]
-        messages = [str(each.get("msg") or each.get("censored") or "the task failed") for each in failed or [result._result]]
+        unexplained = "the task '%s' failed" % result._task.get_name()
+        messages = [str(each.get("msg") or each.get("censored") or unexplained) for each in failed or [result._result]]
         self.last_failure[result._host.get_name()] = "\n".join(messages)[:MAX_MESSAGE]
 
     def v2_runner_on_unreachable(self, result):

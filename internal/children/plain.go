@@ -97,7 +97,7 @@ func (c *Call) isPlainMet(ctx context.Context, w *wanted, m *member) (bool, erro
 // passOver leaves alone an object that has a child's name, and has the handler called if it changes.
 func (c *Call) passOver(w *wanted) {
 	c.families.children[w.rules].get(c.follower, w.key)
-	c.families.options.Log.Info("A child is not made, since another object has its name", "parent", c.parentRef().String(), "child", w.ref.String())
+	c.families.options.Log.Info("A child is not made, since another object has its name", "parent", c.parentRef().String(), "child", w.String())
 }
 
 // splitByOwned parts the children of the kinds that the handler owns from the others.

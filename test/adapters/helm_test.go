@@ -81,6 +81,7 @@ func sdkExample(b *bed.Bed, adapter string, args ...string) {
 	b.Spawn(gopf(b), append([]string{
 		"run", adapter, "--watches-file", filepath.Join(dir, "watches.yaml"), "--rbac", filepath.Join(dir, "rbac.yaml"),
 		"--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace,
+		"--health-probe-bind-address=0", "--metrics-bind-address=0", // in a Pod, the SDK's ports would open
 	}, args...)...)
 }
 
