@@ -2,6 +2,7 @@ package children
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"strings"
 
@@ -94,10 +95,16 @@ func (c *Call) isPlainMet(ctx context.Context, w *wanted, m *member) (bool, erro
 	return true, nil
 }
 
-// passOver leaves alone an object that has a child's name, and has the handler called if it changes.
-func (c *Call) passOver(w *wanted) {
+// onLiveUnlessTaken is onLive, but passes over an object that is not the parent's. The
+// handler is called again when that changes, which may be right after it is read.
+func (c *Call) onLiveUnlessTaken(ctx context.Context, w *wanted, act func(live *member) error) error {
 	c.families.children[w.rules].get(c.follower, w.key)
+	err := c.onLive(ctx, w, act)
+	if _, taken := errors.AsType[takenError](err); !taken {
+		return err
+	}
 	c.families.options.Log.Info("A child is not made, since another object has its name", "parent", c.parentRef().String(), "child", w.String())
+	return nil
 }
 
 // splitByOwned parts the children of the kinds that the handler owns from the others.

@@ -2,7 +2,6 @@ package children
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -28,12 +27,11 @@ func (c *Call) converge(ctx context.Context, w *wanted) error {
 			return err
 		}
 	}
-	err := c.onLive(ctx, w, func(live *member) error { return c.convergeFrom(ctx, w, live) })
-	if _, taken := errors.AsType[takenError](err); taken && c.parent.Handler.PlainChildren {
-		c.passOver(w)
-		return nil
+	onLive := c.onLive
+	if c.parent.Handler.PlainChildren {
+		onLive = c.onLiveUnlessTaken
 	}
-	return err
+	return onLive(ctx, w, func(live *member) error { return c.convergeFrom(ctx, w, live) })
 }
 
 func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err error) {
