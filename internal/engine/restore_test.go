@@ -45,6 +45,10 @@ func newRestored(t *testing.T) *restored {
 			time.Sleep(time.Duration(req.Object.Spec.Size-100) * time.Minute)
 			return nil, nil
 		})
+		widgets.OnResume("resume", func(context.Context, *request) (any, error) {
+			note("resume")
+			return nil, nil
+		})
 		widgets.OnUpdate("update", func(_ context.Context, req *request) (any, error) {
 			note("update %d>%d", req.Old.Spec.Size, req.Object.Spec.Size)
 			return nil, nil
@@ -83,7 +87,7 @@ func TestARestoreShowsInAGenerationWhenEveryVersionIsNewer(t *testing.T) {
 		r.restore()
 		r.write(50)
 		r.down.Store(false)
-		r.called()
+		r.called("resume")
 		r.Patch(kept, ofSize(3))
 		r.called("update 1>3")
 	})
@@ -96,7 +100,7 @@ func TestANameIsReusedAfterARestoreWhileItsLostObjectsCallRuns(t *testing.T) {
 		r.Create(lost, ofSize(101))
 		r.called("create lost 101")
 		r.restore()
-		r.called()
+		r.called("resume")
 		r.Create(lost, ofSize(2))
 		time.Sleep(time.Minute)
 		r.called("create lost 2")
