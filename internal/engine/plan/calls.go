@@ -182,7 +182,8 @@ func (s *step) close(a *Attempt) {
 	if a.isDaemon() {
 		s.extras.daemons = slices.DeleteFunc(s.extras.daemons, sameHandler)
 	} else {
-		w.call, w.progress = nil, true
+		// An event handler has no record, so its call alone is no reason to store the ledger.
+		w.call, w.progress = nil, w.progress || a.Handler.Cause != registry.Event || w.draft.Changes() > 0
 	}
 	if a.Handler.Cause == registry.Event {
 		return
