@@ -5,10 +5,14 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gopf-dev/gopf/internal/children/readiness"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
+
+var podKind = schema.GroupKind{Kind: "Pod"}
 
 // roll updates the outdated children of one kind in turn. A rollout has no state
 // but the children's digests, so a restart loses nothing.
@@ -71,6 +75,9 @@ func (c *Call) nextToRoll(all []*wanted, children map[types.NamespacedName]*memb
 	var broken *wanted
 	for _, w := range all {
 		lacks, err := lacking(w.rules, children[w.key])
+		if err == nil && lacks == "" && w.rules.GVK.GroupKind() == podKind && w.rules.Strategy == registry.InPlace {
+			lacks = readiness.OldImage(children[w.key].JSON())
+		}
 		switch {
 		case err != nil:
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/testenv/faultproxy"
@@ -132,8 +133,16 @@ func newFleet(t *testing.T) fleet {
 
 func (f fleet) setReady(status string, names ...string) {
 	for _, name := range names {
-		f.pods.PatchStatus(name, fmt.Sprintf("conditions: [{type: Ready, status: %q, observedGeneration: %d}]", status, f.pods.Get(name).GetGeneration()))
+		f.pods.PatchStatus(name, fmt.Sprintf("{conditions: [{type: Ready, status: %q, observedGeneration: %d}], containerStatuses: %s}",
+			status, f.pods.Get(name).GetGeneration(), f.running(name)))
 	}
+}
+
+// running is the Pod's containers as a kubelet reports them, which is all that an older server shows of an update.
+func (f fleet) running(name string) string {
+	var containers []corev1.Container
+	f.Must(yaml.Unmarshal([]byte(f.pods.Field(name, "spec.containers")), &containers))
+	return fmt.Sprintf("[{name: main, image: 'docker.io/library/%s:latest'}]", containers[0].Image)
 }
 
 // expect waits until the rollout stands at a Pod, and checks every image.

@@ -37,6 +37,12 @@ func TestOnTheOldestSupportedKubernetes(t *testing.T) {
 	maps := b.Objects("v1", "ConfigMap")
 	start(b, func(op *runtime.Operator) {
 		convertDisks(op, "Disk")
+		handler.For[bed.Widget](op, "example.com/v1", "Gadget").OnSync("pods", func(_ context.Context, r *bed.Request) (any, error) {
+			for _, name := range []string{"a", "b"} {
+				r.Declare(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: r.Object.Spec.Size}}}})
+			}
+			return nil, nil
+		}, handler.Owns("v1", "Pod", handler.Rolling()))
 		widgets := bed.Widgets(op)
 		widgets.Validate("small", refuseBig)
 		widgets.OnCreate("create", b.Calls.Note("create"))
@@ -61,5 +67,20 @@ func TestOnTheOldestSupportedKubernetes(t *testing.T) {
 	b.Widgets.Delete("w")
 	b.Widgets.AwaitGone("w")
 	b.Calls.Are("create w 1G", "update w 2G", "delete w 2G")
+
+	// Pods have no generation yet, so only the image in their status shows an update.
+	gadgets, pods := b.Objects("example.com/v1", "Gadget"), b.Objects("v1", "Pod")
+	runs := func(name, image string) {
+		b.Eventually(name+" to have "+image, func() bool { return strings.Contains(pods.Field(name, "spec.containers"), image) })
+		pods.PatchStatus(name, "{phase: Running, conditions: [{type: Ready, status: 'True'}], containerStatuses: [{name: main, image: '"+image+"'}]}")
+	}
+	gadgets.Create("g", "spec: {size: 'web:1'}")
+	runs("a", "web:1")
+	runs("b", "web:1")
+	gadgets.Patch("g", "spec: {size: 'web:2'}")
+	b.AwaitLog("container main still runs web:1")
+	b.Contains(pods.Field("b", "spec.containers"), "web:1")
+	runs("a", "web:2")
+	runs("b", "web:2")
 	b.Equal("warned of the version", strings.Contains(b.Log.String(), "gopf supports"), false)
 }

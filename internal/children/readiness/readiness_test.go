@@ -106,3 +106,25 @@ func check(t *testing.T, kind, fields, want string) {
 		t.Errorf("%s {%s}: got %q, %v; want %q", kind, fields, got, err, want)
 	}
 }
+
+func TestOldImage(t *testing.T) {
+	for _, row := range []struct {
+		declared, running, ready string
+		old                      bool
+	}{
+		{"web:2", "docker.io/library/web:1", "", true},
+		{"localhost:5000/other", "localhost:5000/web:latest", "", true},
+		{"web:2", "docker.io/library/web:2", "", false},
+		{"localhost:5000/web", "localhost:5000/web:latest", "", false},
+		{"web:2", "sha256:0123", "", false},
+		{"web@sha256:0123", "web:1", "", false},
+		{"web:2", "", "", false},
+		{"web:2", "web:stable", `,"observedGeneration":2`, false},
+	} {
+		pod := `{"spec":{"containers":[{"name":"main","image":"` + row.declared + `"}]},"status":{"conditions":[{"type":"Ready"` + row.ready +
+			`}],"containerStatuses":[{"name":"main","image":"` + row.running + `"}]}}`
+		if got := OldImage(pod); (got != "") != row.old {
+			t.Errorf("%+v: got %q", row, got)
+		}
+	}
+}
