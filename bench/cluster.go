@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -119,8 +120,13 @@ func each(prefix string, n int, fn func(name string) error) error {
 	return group.Wait()
 }
 
+var (
+	counted = regexp.MustCompile(`resource="(loads|deployments|services|configmaps)"`)
+	written = regexp.MustCompile(`verb="(PATCH|PUT|APPLY)"|resource="[^l]\w*".*verb="POST"`)
+)
+
 // requests asks the server how many writes, and how many requests of any kind but
-// watches, others have sent for the benchmark's kind.
+// watches, others have sent for the benchmark's kinds.
 func (c *cluster) requests(ctx context.Context) (writes, all float64, err error) {
 	metrics, err := c.open(ctx, http.MethodGet, "/metrics", "")
 	if err != nil {
@@ -130,12 +136,12 @@ func (c *cluster) requests(ctx context.Context) (writes, all float64, err error)
 	lines := bufio.NewScanner(metrics)
 	for lines.Scan() {
 		line := lines.Bytes()
-		if !bytes.HasPrefix(line, []byte("apiserver_request_total{")) || !bytes.Contains(line, []byte(`resource="loads"`)) || bytes.Contains(line, []byte(`verb="WATCH"`)) {
+		if !bytes.HasPrefix(line, []byte("apiserver_request_total{")) || !counted.Match(line) || bytes.Contains(line, []byte(`verb="WATCH"`)) {
 			continue
 		}
 		count, _ := strconv.ParseFloat(string(line[bytes.LastIndexByte(line, ' ')+1:]), 64)
 		all += count
-		if (bytes.Contains(line, []byte(`verb="PATCH"`)) || bytes.Contains(line, []byte(`verb="PUT"`))) && bytes.Contains(line, []byte(`dry_run=""`)) {
+		if written.Match(line) && bytes.Contains(line, []byte(`dry_run=""`)) {
 			writes += count
 		}
 	}

@@ -11,12 +11,9 @@ import (
 
 const failing = 1000
 
-// extras measures what only gopf has: timers, and retries of failing objects.
-func (r *run) extras(ctx context.Context) (err error) {
-	if !r.withExtras {
-		return nil
-	}
-	if err := errors.Join(r.operator.stop(), r.timers(ctx)); err != nil {
+// failing times an edit beside objects that keep failing.
+func (r *run) failing(ctx context.Context) (err error) {
+	if err := r.operator.stop(); err != nil {
 		return err
 	}
 	if err := each("failing", failing, func(name string) error { return r.cluster.create(ctx, name, "failing") }); err != nil {
@@ -32,18 +29,14 @@ func (r *run) extras(ctx context.Context) (err error) {
 	delays, err := r.editDuring(ctx, func() error { time.Sleep(12 * time.Second); return nil })
 	r.record("an edit's delay while 1,000 objects fail, median, ms", quantile(delays, 0.5))
 	r.record("an edit's delay while 1,000 objects fail, worst, ms", quantile(delays, 1))
-	err = errors.Join(err, each("failing", failing, func(name string) error { return r.cluster.send(ctx, http.MethodDelete, collection+"/"+name, "") }))
-	if err = errors.Join(err, r.observer.awaitCount(gone, failing), r.operator.stop()); err != nil {
-		return err
-	}
-	if r.operator, err = r.launch(ctx, ""); err == nil {
-		_, err = r.edit(ctx)
-		r.operator.awaitIdle()
-	}
-	return err
+	return errors.Join(err, r.operator.stop())
 }
 
+// timers measures what it costs to call a timer on every object, once the first runs are spread out.
 func (r *run) timers(ctx context.Context) error {
+	if err := r.operator.stop(); err != nil {
+		return err
+	}
 	address, err := freeAddress(ctx)
 	if err != nil {
 		return err
@@ -52,14 +45,18 @@ func (r *run) timers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.operator = operator
 	_, editErr := r.edit(ctx)
+	time.Sleep(10 * time.Second)
+	profiled := r.profile("timers", func() error { return nil })
+
 	_, before, beforeErr := r.cluster.requests(ctx)
 	cpu := operator.cpu()
-	const window = 21 * time.Second
+	const window = 30 * time.Second
 	time.Sleep(window)
 	r.record("10 s timers: share of one core, %", 100*float64(operator.cpu()-cpu)/float64(window))
 	_, after, afterErr := r.cluster.requests(ctx)
-	r.record("10 s timers: API requests in 21 s", after-before)
+	r.record("10 s timers: API requests in 30 s", after-before)
 	metrics, err := fetch(http.DefaultClient, "http://"+address+"/metrics")
 	for line := range strings.Lines(string(metrics)) {
 		var value float64
@@ -70,5 +67,5 @@ func (r *run) timers(ctx context.Context) error {
 			r.record("10 s timers: runs", value)
 		}
 	}
-	return errors.Join(editErr, beforeErr, afterErr, err, operator.stop())
+	return errors.Join(editErr, beforeErr, afterErr, err, profiled(), operator.stop())
 }

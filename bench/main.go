@@ -4,9 +4,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -26,17 +28,52 @@ const (
 )
 
 // runLimit bounds one run, so that a stuck operator ends the benchmark.
-const runLimit = 15 * time.Minute
+const runLimit = 30 * time.Minute
+
+// benchCase is one table of figures.
+type benchCase struct {
+	name       string
+	size, runs int
+	contenders []string
+	// suffix completes the names of the contenders' programs.
+	suffix string
+	phases func(*run) []phase
+}
+
+var cases = []benchCase{
+	{"large", 10000, 5, []string{gopf, tuned}, "", (*run).lifePhases},
+	{"small", 1000, 9, []string{gopf, tuned, limit}, "", (*run).lifePhases},
+	{"children", 2000, 5, []string{gopf, tuned}, "-family", (*run).childrenPhases},
+	{"timers", 10000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.timers} }},
+	{"failing", 1000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.failing} }},
+	{"shards", 1200, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.scaleOut} }},
+	{"shard-heap", 10000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.shareHeap} }},
+	{"huge", 50000, 1, []string{gopf}, "", (*run).lifePhases},
+}
+
+type options struct {
+	cases, only []string
+	runs, size  int
+	profiles    string
+}
 
 func main() {
-	runs := pflag.Int("runs", 5, "runs of each contender at each size")
-	sizes := pflag.IntSlice("objects", []int{10000, 1000}, "numbers of objects, the largest first")
-	contenders := pflag.StringSlice("only", []string{gopf, tuned, limit}, "contenders")
-	profiles := pflag.String("profiles", "", "folder for profiles of gopf and the API server in each phase; it distorts the figures")
-	pflag.Parse()
+	var o options
+	pflag.StringSliceVar(&o.cases, "cases", caseNames(), "what to measure")
+	pflag.StringSliceVar(&o.only, "only", []string{gopf, tuned, limit}, "contenders")
+	pflag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: each case's own)")
+	pflag.IntVar(&o.size, "objects", 0, "number of objects (default: each case's own)")
+	pflag.StringVar(&o.profiles, "profiles", "", "folder for profiles of gopf and the API server in each phase; it distorts the figures")
+	quick := pflag.Bool("quick", false, "the same as --cases small --only gopf,tuned --runs 7")
+	if pflag.Parse(); *quick {
+		o.cases, o.only, o.runs = []string{"small"}, []string{gopf, tuned}, cmp.Or(o.runs, 7)
+	}
 	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := bench(ctx, *runs, *sizes, *contenders, *profiles)
+	err := o.validate()
+	if err == nil {
+		err = o.bench(ctx)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -44,41 +81,66 @@ func main() {
 	}
 }
 
-func bench(ctx context.Context, runs int, sizes []int, contenders []string, profiles string) (err error) {
-	for _, name := range contenders {
+func caseNames() (names []string) {
+	for _, c := range cases {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+func (o options) validate() error {
+	for _, name := range o.cases {
+		if !slices.Contains(caseNames(), name) {
+			return fmt.Errorf("%q is no case: choose from %v", name, caseNames())
+		}
+	}
+	for _, name := range o.only {
 		if !slices.Contains([]string{gopf, tuned, limit}, name) {
 			return fmt.Errorf("%q is no contender: choose from gopf, tuned and limit", name)
 		}
 	}
-	if runs < 1 || len(sizes) == 0 || slices.Min(sizes) < 1 {
+	if o.runs < 0 || o.size < 0 {
 		return errors.New("--runs and --objects must be above zero")
 	}
-	if profiles != "" {
-		if err := os.MkdirAll(profiles, 0o755); err != nil {
-			return err
-		}
+	if o.profiles != "" {
+		return os.MkdirAll(o.profiles, 0o755)
 	}
+	return nil
+}
+
+func (o options) bench(ctx context.Context) (err error) {
 	programs, err := os.MkdirTemp("", "gopf-bench")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(programs)) }()
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", programs, "./bench/gopf", "./bench/tuned").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", programs, "./bench/gopf", "./bench/tuned", "./bench/family/...").CombinedOutput(); err != nil {
 		return fmt.Errorf("build the operators: %w\n%s", err, out)
 	}
-	results := &results{}
-	defer results.print(os.Stdout, sizes)
-	for round := range runs {
-		for _, size := range sizes {
-			for i := range contenders { // each round has another one go first
-				r := &run{contender: contenders[(i+round)%len(contenders)], size: size, programs: programs, profiles: profiles, results: results}
-				r.withExtras = round == 0 && size == sizes[0] && r.contender == gopf && profiles == ""
-				began := time.Now()
-				if err := r.execute(ctx); err != nil {
-					return fmt.Errorf("%s on %d objects: %w", r.contender, size, err)
-				}
-				fmt.Fprintf(os.Stderr, "round %d: %s on %d objects took %v\n", round+1, r.contender, size, time.Since(began).Round(time.Second))
+	for _, c := range cases {
+		if slices.Contains(o.cases, c.name) {
+			if err := o.measure(ctx, c, programs); err != nil {
+				return err
 			}
+		}
+	}
+	return nil
+}
+
+// measure shuffles each round, since the machine's speed drifts.
+func (o options) measure(ctx context.Context, c benchCase, programs string) error {
+	c.size = cmp.Or(o.size, c.size)
+	contenders, results := slices.DeleteFunc(slices.Clone(c.contenders), func(name string) bool { return !slices.Contains(o.only, name) }), &results{}
+	defer results.print(os.Stdout, fmt.Sprintf("%s: %d objects", c.name, c.size))
+	for round := range cmp.Or(o.runs, c.runs) {
+		for _, i := range rand.Perm(len(contenders)) {
+			r := &run{benchCase: c, contender: contenders[i], programs: programs, profiles: o.profiles, results: results}
+			r.servesProfiles = o.profiles != "" && r.contender == gopf
+			began := time.Now()
+			if err := r.execute(ctx); err != nil {
+				return fmt.Errorf("%s in the case %s: %w", r.contender, c.name, err)
+			}
+			fmt.Fprintf(os.Stderr, "%s, round %d: %s took %v\n", c.name, round+1, r.contender, time.Since(began).Round(time.Second))
 		}
 	}
 	return nil

@@ -14,21 +14,24 @@ import (
 // gone is the result of an object that has been deleted.
 const gone = "(gone)"
 
-// observer follows every object's result through one watch.
+// observer follows one field of every object in a collection, through one watch.
 type observer struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	results map[string]string
 	counts  map[string]int
+	changes int
 	err     error
+
+	collection, field string
 }
 
 // observe starts from now on, and goes on until ctx ends.
-func observe(ctx context.Context, c *cluster) *observer {
-	o := &observer{results: map[string]string{}, counts: map[string]int{}}
+func observe(ctx context.Context, c *cluster, collection, field string) *observer {
+	o := &observer{results: map[string]string{}, counts: map[string]int{}, collection: collection, field: field}
 	o.changed = sync.NewCond(&o.mu)
 	go func() {
-		version, err := "", error(nil)
+		version, err := "0", error(nil)
 		for err == nil { // the server closes watches that lag
 			version, err = o.follow(ctx, c, version)
 		}
@@ -41,7 +44,7 @@ func observe(ctx context.Context, c *cluster) *observer {
 }
 
 func (o *observer) follow(ctx context.Context, c *cluster, version string) (string, error) {
-	events, err := c.open(ctx, http.MethodGet, collection+"?watch=true&resourceVersion="+version, "")
+	events, err := c.open(ctx, http.MethodGet, o.collection+"?watch=true&resourceVersion="+version, "")
 	if err != nil {
 		return "", err
 	}
@@ -51,7 +54,7 @@ func (o *observer) follow(ctx context.Context, c *cluster, version string) (stri
 		if err != nil {
 			return version, ctx.Err()
 		}
-		fields := gjson.GetMany(line, "type", "object.metadata.name", "object.metadata.resourceVersion", "object.status.result.size")
+		fields := gjson.GetMany(line, "type", "object.metadata.name", "object.metadata.resourceVersion", "object."+o.field)
 		switch version = fields[2].Str; fields[0].Str {
 		case "ERROR":
 			return "", fmt.Errorf("the benchmark's watch failed: %s", line)
@@ -68,11 +71,18 @@ func (o *observer) note(name, result string) {
 	defer o.mu.Unlock()
 	if was := o.results[name]; was != result {
 		result = strings.Clone(result)
+		o.changes++
 		o.counts[was]--
 		o.counts[result]++
 		o.results[strings.Clone(name)] = result
 		o.changed.Broadcast()
 	}
+}
+
+func (o *observer) changesSoFar() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.changes
 }
 
 func (o *observer) await(holds func() bool) error {

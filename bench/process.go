@@ -21,22 +21,25 @@ import (
 type process struct {
 	cmd *exec.Cmd
 	log *os.File
+	// pprofAddress is where it serves profiles, or empty.
+	pprofAddress string
 }
 
 func (r *run) launch(ctx context.Context, env string, args ...string) (*process, error) {
-	log, err := os.Create(filepath.Join(r.programs, "log"))
+	log, err := os.CreateTemp(r.programs, "log")
 	if err != nil {
 		return nil, err
 	}
-	if r.profiles != "" && r.contender == gopf {
-		if r.pprofAddress, err = freeAddress(ctx); err != nil {
+	p := &process{log: log}
+	if r.servesProfiles {
+		if p.pprofAddress, err = freeAddress(ctx); err != nil {
 			return nil, errors.Join(err, log.Close())
 		}
-		args = append(args, "--pprof-address", r.pprofAddress)
+		args = append(args, "--pprof-address", p.pprofAddress)
 	}
-	cmd := exec.CommandContext(ctx, filepath.Join(r.programs, r.contender), args...)
-	cmd.Env, cmd.Stderr = append(strings.Fields(env), "KUBECONFIG="+r.cluster.Kubeconfig), log
-	return &process{cmd, log}, cmd.Start()
+	p.cmd = exec.CommandContext(ctx, filepath.Join(r.programs, r.contender+r.suffix), args...)
+	p.cmd.Env, p.cmd.Stderr = append(strings.Fields(env), "KUBECONFIG="+r.cluster.Kubeconfig), log
+	return p, p.cmd.Start()
 }
 
 func (p *process) stop() error {
@@ -57,9 +60,14 @@ func cpuOf(pid string) time.Duration {
 	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
-func (p *process) peakMiB() float64 {
+func (p *process) peakMiB() float64 { return p.mebibytes("VmHWM:") }
+
+// ownMiB leaves out the program's file, whose pages are shared and can be dropped.
+func (p *process) ownMiB() float64 { return p.mebibytes("RssAnon:") }
+
+func (p *process) mebibytes(field string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(string(status), field)
 	var kib float64
 	_, _ = fmt.Sscan(rest, &kib) // 0 shows in the table
 	return kib / 1024

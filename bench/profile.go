@@ -31,9 +31,9 @@ func (r *run) profile(phase string, underWay func() error) (wait func() error) {
 	if r.profiles != "" {
 		save("server-for-"+r.contender, r.cluster.http, strings.TrimSuffix(r.cluster.Config.Host, "/")+cpu)
 	}
-	if r.pprofAddress != "" {
-		save("gopf-cpu", http.DefaultClient, "http://"+r.pprofAddress+cpu)
-		save("gopf-heap", http.DefaultClient, "http://"+r.pprofAddress+"/debug/pprof/heap?gc=1")
+	if r.servesProfiles {
+		save("gopf-cpu", http.DefaultClient, "http://"+r.operator.pprofAddress+cpu)
+		save("gopf-heap", http.DefaultClient, "http://"+r.operator.pprofAddress+"/debug/pprof/heap?gc=1")
 	}
 	return saving.Wait
 }

@@ -8,10 +8,7 @@ import (
 	"strings"
 )
 
-type series struct {
-	figure, contender string
-	size              int
-}
+type series struct{ figure, contender string }
 
 // results holds every run's value of every figure.
 type results struct {
@@ -19,14 +16,14 @@ type results struct {
 	values  map[series][]float64
 }
 
-func (r *results) add(figure, contender string, size int, value float64) {
+func (r *results) add(figure, contender string, value float64) {
 	if r.values == nil {
 		r.values = map[series][]float64{}
 	}
 	if !slices.Contains(r.figures, figure) {
 		r.figures = append(r.figures, figure)
 	}
-	key := series{figure, contender, size}
+	key := series{figure, contender}
 	r.values[key] = append(r.values[key], value)
 }
 
@@ -61,20 +58,16 @@ func cell(values []float64) string {
 	return median + " (" + least + "–" + greatest + ")"
 }
 
-func (r *results) print(out io.Writer, sizes []int) {
+func (r *results) print(out io.Writer, title string) {
 	var table strings.Builder
-	for _, size := range sizes {
-		fmt.Fprintf(&table, "\n| %d objects | gopf | tuned | gopf ÷ tuned | limit |\n|---|---|---|---|---|\n", size)
-		for _, figure := range r.figures {
-			of := func(contender string) []float64 { return r.values[series{figure, contender, size}] }
-			ratio := ""
-			if value := quantile(of(gopf), 0.5) / quantile(of(tuned), 0.5); !math.IsNaN(value) {
-				ratio = fmt.Sprintf("%.2f", value)
-			}
-			if len(of(gopf))+len(of(tuned))+len(of(limit)) > 0 {
-				fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), ratio, cell(of(limit)))
-			}
+	fmt.Fprintf(&table, "\n| %s | gopf | tuned | gopf ÷ tuned | limit |\n|---|---|---|---|---|\n", title)
+	for _, figure := range r.figures {
+		of := func(contender string) []float64 { return r.values[series{figure, contender}] }
+		ratio := ""
+		if value := quantile(of(gopf), 0.5) / quantile(of(tuned), 0.5); !math.IsNaN(value) {
+			ratio = fmt.Sprintf("%.2f", value)
 		}
+		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), ratio, cell(of(limit)))
 	}
 	_, _ = io.WriteString(out, table.String())
 }

@@ -17,24 +17,25 @@ const (
 
 // run is one contender doing the whole work on a cluster of its own.
 type run struct {
+	benchCase
 	contender          string
-	size               int
 	programs, profiles string
-	withExtras         bool
+	servesProfiles     bool
 	results            *results
 
 	cluster  *cluster
 	observer *observer
 	operator *process
 	edits    int
-	// pprofAddress is where gopf serves profiles, or empty.
-	pprofAddress string
-	// cpu and peak add up the phases under load.
-	cpu  time.Duration
-	peak float64
+	// cpu, serverCPU and peak add up the phases under load.
+	cpu, serverCPU time.Duration
+	peak, own      float64
 }
 
-func (r *run) record(figure string, value float64) { r.results.add(figure, r.contender, r.size, value) }
+// phase is one part of a run.
+type phase = func(context.Context) error
+
+func (r *run) record(figure string, value float64) { r.results.add(figure, r.contender, value) }
 
 func (r *run) execute(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
@@ -44,21 +45,33 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.cluster.Stop()) }()
 	if r.contender != limit {
-		r.observer = observe(ctx, r.cluster)
+		r.observer = observe(ctx, r.cluster, collection, "status.result.size")
 	}
-	if err := each("load", r.size, func(name string) error { return r.cluster.create(ctx, name, "1G") }); err != nil {
-		return err
-	}
-	if r.contender == limit {
-		return r.patchBare(ctx)
-	}
-	for _, phase := range []func(context.Context) error{r.createAll, r.updateAll, r.restart, r.editQuietly, r.extras, r.deleteAll} {
+	for _, phase := range r.phases(r) {
 		if err := phase(ctx); err != nil {
 			return err
 		}
 	}
-	r.record("operator CPU per object over its life, ms", milliseconds(r.cpu)/float64(r.size))
-	r.record("peak memory under load, MiB", r.peak)
+	return nil
+}
+
+// lifePhases take every object from its creation to its deletion.
+func (r *run) lifePhases() []phase {
+	if r.contender == limit {
+		return []phase{r.fill, r.patchBare}
+	}
+	return []phase{r.fill, r.createAll, r.updateAll, r.restart, r.editQuietly, r.deleteAll, r.finish}
+}
+
+func (r *run) fill(ctx context.Context) error {
+	return each("load", r.size, func(name string) error { return r.cluster.create(ctx, name, "1G") })
+}
+
+func (r *run) finish(context.Context) error {
+	r.record("server CPU per object in all, ms", milliseconds(r.serverCPU)/float64(r.size))
+	r.record("operator CPU per object in all, ms", milliseconds(r.cpu)/float64(r.size))
+	r.record("peak memory in all, MiB", max(r.peak, r.operator.peakMiB()))
+	r.record("memory but for the program's file, MiB", max(r.own, r.operator.ownMiB()))
 	return r.operator.stop()
 }
 
@@ -80,10 +93,13 @@ func (r *run) measure(ctx context.Context, verb string, work func() error) error
 	}
 	objects := float64(r.size)
 	r.record("objects "+verb+"d per second", objects/time.Since(began).Seconds())
-	r.record("server CPU per "+verb+", ms", milliseconds(r.cluster.serverCPU()-serverBefore)/objects)
+	server := r.cluster.serverCPU() - serverBefore
+	r.serverCPU += server
+	r.record("server CPU per "+verb+", ms", milliseconds(server)/objects)
 	if r.operator != nil {
 		r.operator.awaitIdle()
 		r.cpu, r.peak = r.cpu+r.operator.cpu()-cpuBefore, max(r.peak, r.operator.peakMiB())
+		r.own = max(r.own, r.operator.ownMiB())
 	}
 	writes, _, err := r.cluster.requests(ctx)
 	r.record("writes per "+verb, (writes-writesBefore-float64(r.edits-edits))/objects)
@@ -183,10 +199,14 @@ func (r *run) restart(ctx context.Context) error {
 		return err
 	}
 	r.record("restart to a new object's result, ms", milliseconds(time.Since(began)))
+	if err := r.profile("restart", func() error { return nil })(); err != nil {
+		return err
+	}
 	r.operator.awaitIdle()
+	r.record("operator CPU for a restart, ms", milliseconds(r.operator.cpu()))
 	r.record("peak memory after a restart, MiB", r.operator.peakMiB())
 	after, _, err := r.cluster.requests(ctx)
-	r.record("writes on a restart and at rest, less the new object's two", after-before-2)
+	r.record("writes on a restart, all told, with one new object", after-before)
 	return err
 }
 

@@ -22,8 +22,11 @@ type load struct {
 	} `json:"spec"`
 }
 
+// wait stands for a slow service outside the cluster.
+var wait, _ = time.ParseDuration(os.Getenv("BENCH_WAIT"))
+
 func provision(_ context.Context, r *handler.Request[load]) (any, error) {
-	if r.Object.Spec.Size == "failing" {
+	if time.Sleep(wait); r.Object.Spec.Size == "failing" {
 		return nil, errors.New("backend is down")
 	}
 	return map[string]string{"size": r.Object.Spec.Size}, nil

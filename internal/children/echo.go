@@ -96,6 +96,7 @@ func (s *store) receive(e event) {
 		l.held = append(l.held, e)
 		return
 	}
+	s.changed = append(s.changed, key)
 	if l != nil {
 		isEcho := l.hear(e)
 		if len(l.unheard) == 0 {

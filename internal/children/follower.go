@@ -156,7 +156,7 @@ func (s *store) notify(except *follower, versions ...*member) {
 		}
 		objectLabels := labels.Set(m.Labels())
 		for _, about := range topicsOf(m, objectLabels) {
-			for i := range s.interests[about] {
+			for i := range s.interests.at(about) {
 				if i.follower != except && i.covers(m, objectLabels) {
 					concerned[i.follower] = concerned[i.follower] || m.parent != i.follower.uid
 				}

@@ -3,6 +3,7 @@ package children
 import (
 	"encoding/json"
 	"strings"
+	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -59,6 +60,9 @@ type member struct {
 	*object.Object
 	// applied is the fields that this operator still manages.
 	applied managed.Set
+	// shape stands in for it while the member is packed.
+	shape unique.Handle[string]
+
 	tie
 	// rival is the other gopf operator whose child this is, if it is not ours.
 	rival names.Operator
@@ -131,7 +135,7 @@ func (m *member) follows(old *member) {
 	if old == nil || old.UID != m.UID {
 		return
 	}
-	if m.before = old.before; len(m.applied) < len(old.applied) {
+	if m.before = old.before; len(m.applied) < len(old.unpacked().applied) {
 		m.before = old.Object
 	}
 }

@@ -35,28 +35,16 @@ type store struct {
 	// listed holds the namespaces that have been listed. The empty one is all of them.
 	listed sync.Map
 
+	packer object.Packer
+	// count is that of the objects, and changed names those that events have concerned since the last packing.
+	count   int
+	changed []types.NamespacedName
 	// objects is the view, by namespace and name.
 	objects   map[string]map[string]*member
-	byParent  index[types.UID, *member]
-	interests index[topic, *interest]
+	byParent  index[types.UID, member]
+	interests index[topic, interest]
 	// ahead holds the names that the operator has written further than the watch has come.
 	ahead map[types.NamespacedName]*lead
-}
-
-// index maps a key to a set of values.
-type index[K, V comparable] map[K]map[V]struct{}
-
-func (i index[K, V]) add(key K, value V) {
-	if i[key] == nil {
-		i[key] = map[V]struct{}{}
-	}
-	i[key][value] = struct{}{}
-}
-
-func (i index[K, V]) remove(key K, value V) {
-	if delete(i[key], value); len(i[key]) == 0 {
-		delete(i, key)
-	}
 }
 
 func (f *Families) storeOf(from source) *store {
@@ -70,15 +58,15 @@ func (f *Families) storeOf(from source) *store {
 
 func (f *Families) newStore(from source) *store {
 	s := &store{
-		source: from, families: f, objects: map[string]map[string]*member{}, byParent: index[types.UID, *member]{},
-		interests: index[topic, *interest]{}, ahead: map[types.NamespacedName]*lead{},
+		source: from, families: f, objects: map[string]map[string]*member{}, byParent: index[types.UID, member]{},
+		interests: index[topic, interest]{}, ahead: map[types.NamespacedName]*lead{},
 	}
 	s.matcher, _ = labels.Parse(from.selector) // registration has checked it
 	if !from.anyNamespace {
 		s.scope = f.options.Scope
 	}
 	options := watcher.Options{
-		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s,
+		Cluster: f.options.Cluster, Scope: s.scope, Selector: from.selector, Sink: s, Shrink: new(object.Packer).Pack,
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
 		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll, Withdrawn: s.withdraw,
 	}
@@ -114,6 +102,7 @@ func (s *store) Event(_ context.Context, eventType watch.EventType, o *object.Ob
 	s.families.mu.Lock()
 	defer s.families.mu.Unlock()
 	s.receive(e)
+	s.packChanged()
 }
 
 // Replace is part of watcher.Sink.
@@ -121,6 +110,9 @@ func (s *store) Replace(_ context.Context, listing watcher.Listing) {
 	listed := make(map[types.NamespacedName]*member, len(listing.Objects))
 	for _, o := range listing.Objects {
 		m := s.compact(o)
+		if len(listing.Objects) >= object.PackFrom {
+			m = s.packed(m)
+		}
 		listed[m.Key()] = m
 	}
 	s.families.mu.Lock()
@@ -203,6 +195,7 @@ func (s *store) at(key types.NamespacedName) *member { return s.objects[key.Name
 // put changes the view, and returns what it had. A nil m removes the name.
 func (s *store) put(key types.NamespacedName, m *member) (old *member) {
 	if old = s.at(key); old != nil {
+		s.count--
 		s.byParent.remove(old.parent, old)
 		if delete(s.objects[key.Namespace], key.Name); len(s.objects[key.Namespace]) == 0 {
 			delete(s.objects, key.Namespace)
@@ -214,6 +207,7 @@ func (s *store) put(key types.NamespacedName, m *member) (old *member) {
 	if s.objects[key.Namespace] == nil {
 		s.objects[strings.Clone(key.Namespace)] = map[string]*member{}
 	}
+	s.count++
 	s.objects[key.Namespace][m.Name] = m
 	if m.parent != "" {
 		s.byParent.add(m.parent, m)
@@ -228,7 +222,7 @@ func (s *store) get(reader *follower, key types.NamespacedName) *member {
 	if reader != nil {
 		reader.subscribe(s, topic{namespace: key.Namespace, name: key.Name}, nil)
 	}
-	return s.at(key)
+	return s.at(key).unpacked()
 }
 
 // list returns the matching objects of one namespace or all, and subscribes a follower to them.
@@ -261,10 +255,14 @@ func plainCopy(selector labels.Selector) labels.Selector {
 func (s *store) childrenOf(parent types.UID) []*member {
 	s.families.mu.Lock()
 	defer s.families.mu.Unlock()
-	return sorted(slices.Collect(maps.Keys(s.byParent[parent])))
+	return sorted(slices.Collect(s.byParent.at(parent)))
 }
 
+// sorted unpacks the members too.
 func sorted(members []*member) []*member {
+	for i, m := range members {
+		members[i] = m.unpacked()
+	}
 	slices.SortFunc(members, func(a, b *member) int {
 		if a.Namespace != b.Namespace {
 			return strings.Compare(a.Namespace, b.Namespace)

@@ -186,7 +186,7 @@ func (w *world) checkEnd() {
 	for _, h := range w.of(registry.Create | registry.Update | registry.Sync) {
 		switch p := w.past[h.id]; {
 		case h.cause == registry.Update && !p.called:
-		case !p.isDone() && !(p.unsure && h.cause == registry.Update):
+		case !p.isDone() && (!p.unsure || h.cause != registry.Update):
 			t.Fatalf("promises 3 and 7: %s has not succeeded: %s", h.id, jsondoc.Text(o))
 		case p.unsure:
 		case h.cause != registry.Create && p.size != size:

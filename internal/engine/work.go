@@ -27,6 +27,8 @@ const (
 	// storeGrace is how long outcomes may be stored after the calls were cancelled.
 	storeGrace = 5 * time.Second
 	drainPoll  = 5 * time.Millisecond
+	// wakeGrid has the timers of many objects fire together, since waking the process costs more than a run.
+	wakeGrid = 25 * time.Millisecond
 )
 
 // item is a name in the queue. It keeps no object alive.
@@ -144,6 +146,9 @@ func (e *Engine) reconcile(_ context.Context, it item) (reconcile.Result, error)
 	wake := it.kind.visit(it.key)
 	if wake.IsZero() {
 		return reconcile.Result{}, nil
+	}
+	if wake.Sub(e.Now()) >= wakeGrid*100 && it.kind.cache.IsLarge() {
+		wake = wake.Add(wakeGrid - 1).Truncate(wakeGrid)
 	}
 	return reconcile.Result{RequeueAfter: max(wake.Sub(e.Now()), time.Nanosecond), Priority: new(int(cache.Woken))}, nil
 }

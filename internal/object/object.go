@@ -5,7 +5,6 @@ package object
 import (
 	"strings"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -33,7 +32,9 @@ type Object struct {
 	status   span
 	// text is compressed if there is a dictionary.
 	text       string
-	dictionary *s2.Dict
+	dictionary *dictionary
+	// decodedSize is 0 unless text is in the dictionary's code too.
+	decodedSize int32
 }
 
 // find locates a value in an object that is not packed.

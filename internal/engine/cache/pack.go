@@ -5,6 +5,13 @@ import "github.com/gopf-dev/gopf/internal/object"
 // packBatch is how many objects are packed at once, so that few workers need the stack for it.
 const packBatch = 64
 
+// IsLarge reports whether there are so many objects that their costs add up.
+func (c *Cache[S]) IsLarge() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.entries) >= object.PackFrom
+}
+
 // packSoon adds an object to the next batch.
 func (c *Cache[S]) packSoon(e *Entry[S]) {
 	if len(c.entries) < object.PackFrom || e.object.IsPacked() {

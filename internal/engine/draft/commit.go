@@ -3,6 +3,7 @@ package draft
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -41,6 +42,31 @@ func (d *Draft) NextCommit(c Commit) (*Request, error) {
 	case c.Layout == nil:
 		return nil, nil
 	}
+	quietSum := d.quietSum(c)
+	if quietSum != 0 && quietSum == d.memory.quietSum {
+		return nil, nil
+	}
+	request, err := d.commit(c)
+	if request == nil && err == nil && d.quietSum(c) == quietSum {
+		d.memory.quietSum = quietSum
+	}
+	return request, err
+}
+
+// quietSum covers all that a commit follows from, or is 0 if the draft has changes of its own.
+func (d *Draft) quietSum(c Commit) uint64 {
+	if len(d.changes) > 0 || d.readyGiven || d.needsLedgerWrite(c.Layout) {
+		return 0
+	}
+	type inputs struct {
+		text   string
+		layout Layout
+		ready  metav1.Condition
+	}
+	return maphash.Comparable(seed, inputs{d.base.BriefJSON(), *c.Layout, c.Ready})
+}
+
+func (d *Draft) commit(c Commit) (*Request, error) {
 	l := c.Layout
 	wanted, patch := d.statusPatch(c)
 	encoded, err := d.encodeLedger(l)

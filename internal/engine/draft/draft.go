@@ -14,7 +14,10 @@ import (
 type Memory struct {
 	// ledgerSum identifies the last good ledger's text, so that it need not be read again.
 	ledgerSum uint64
-	rare      *rareMemory
+	// quietSum identifies the last commit that had nothing to write, so that it need not be worked out again.
+	quietSum uint64
+
+	rare *rareMemory
 }
 
 type rareMemory struct {

@@ -56,11 +56,19 @@ func (d *Draft) SetResult(h *registry.Handler, result Result) error {
 		d.notePruned(fieldpath.Path{"status", h.ID})
 		return nil
 	}
+	if len(d.changes) == 0 && len(h.ResultPath) > 0 && d.isStored(h.ResultPath, result) { // as for most runs of a timer
+		return nil
+	}
 	replaces := "result"
 	if fields, _ := result.value.(jsondoc.Doc); len(h.ResultPath) == 0 { // each key is a result of its own
 		replaces += jsondoc.Text(slices.Sorted(maps.Keys(fields)))
 	}
 	return d.change(change{author: h.ID, replaces: replaces, apply: func(fields status.Fields) error { return result.SetIn(fields, h) }})
+}
+
+func (d *Draft) isStored(path fieldpath.Path, result Result) bool {
+	text := d.base.Field(append(fieldpath.Path{"status"}, path...))
+	return text != "" && jsondoc.Equal(jsondoc.ParseValue(text), result.value)
 }
 
 // dropAltered leaves out of a patch what the server is known to store differently

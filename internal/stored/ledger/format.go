@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
@@ -109,7 +110,8 @@ func Envelope(version int, content string) string {
 }
 
 func checksum(name, content string) string {
-	return hex.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(append([]byte(name), content...))))
+	sum := crc32.Update(crc32.ChecksumIEEE([]byte(name)), crc32.IEEETable, unsafe.Slice(unsafe.StringData(content), len(content))) // a baseline is too long to copy
+	return hex.EncodeToString(binary.BigEndian.AppendUint32(nil, sum))
 }
 
 // Decode reads a stored ledger. Its errors wrap ErrNewer or ErrDamaged.

@@ -147,7 +147,16 @@ func (l *Ledger) Equal(other *Ledger) bool {
 	return l.UID == other.UID && l.Version == other.Version && l.Generation == other.Generation &&
 		l.Created == other.Created && l.Leaving == other.Leaving && l.Ready == other.Ready && l.Settled == other.Settled &&
 		slices.Equal(l.Admitted, other.Admitted) && slices.Equal(l.Excluded, other.Excluded) && l.Requiring == other.Requiring &&
-		slices.EqualFunc(l.Records, other.Records, func(a, b Record) bool { return reflect.DeepEqual(&a, &b) })
+		sameRecords(l.Records, other.Records)
+}
+
+func sameRecords(a, b []Record) bool {
+	for i := range min(len(a), len(b)) {
+		if !reflect.DeepEqual(&a[i], &b[i]) { // by pointers into the slices, which allocates nothing
+			return false
+		}
+	}
+	return len(a) == len(b)
 }
 
 // Record returns a handler's record, which is idle if there is none.
