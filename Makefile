@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: quick test repeat lint demo soak bench
+.PHONY: quick test test-postgres repeat lint demo soak bench
 
 # CONTRIBUTING.md explains the tiers and their build tags.
 
@@ -26,6 +26,11 @@ test:
 	go mod download
 	$(TEST_ENV) go run $(RACE_IF_ALL) ./hack/pool \
 		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 10m -p $(AT_ONCE) -parallel 8 $(PACKAGES)
+	$(if $(and $(ALL),$(filter file,$(origin PACKAGES))),$(MAKE) test-postgres)
+
+# This example is a module of its own.
+test-postgres:
+	$(TEST_ENV) go -C examples/postgres test $(RACE_IF_ALL) -timeout 10m -parallel 8 .
 
 RUNS ?= 20
 RACE ?= -race
@@ -35,6 +40,7 @@ repeat:
 
 lint:
 	"$(GOLANGCI_LINT)" run ./...
+	cd examples/postgres && "$(GOLANGCI_LINT)" run .
 
 demo:
 	go run ./hack/demo

@@ -48,6 +48,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "One call of {{ $labels.handler }} in a hundred takes over a minute"
+      - alert: GopfThingNeedsAPerson
+        expr: gopf_resources{state=~"Missing|AlreadyExists|CreateUnknown"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} things of {{ $labels.handler }} are {{ $labels.state }}"
       - alert: GopfBacklog
         expr: sum by (name) (workqueue_depth) > 100
         for: 15m

@@ -51,19 +51,21 @@ func (l *look[T, S]) mayExistUnseen() bool {
 
 // stop leaves the thing to a person.
 func (l *look[T, S]) stop(stage ledger.Stage, cause string) error {
-	record := l.record
+	record, delay := l.record, l.untilNextLook()
 	if record.Stage != stage {
 		// A retry that was asked for during this call knew nothing of its outcome.
 		record.Stage, record.Nudge, record.NextName = stage, l.session.NewestNudge(), ""
-		l.set(record)
+		if l.set(record); stage == ledger.Unknown && len(l.leads()) > 0 { // an id that was given early counts from now on
+			delay = 0
+		}
 	}
 	if stage == ledger.Missing {
-		return waiting(names.ReasonMissing, l.untilNextLook(), "%q has vanished: put it back, or %s to make a new one", record.ID, l.retryCommand())
+		return waiting(names.ReasonMissing, delay, "%q has vanished: put it back, or %s to make a new one", record.ID, l.retryCommand())
 	}
 	if cause != "" {
 		l.request.Eventf(corev1.EventTypeWarning, names.ReasonCreateUnknown, "%s: %s", l.handler.ID, cause)
 	}
-	return waiting(names.ReasonCreateUnknown, l.untilNextLook(),
+	return waiting(names.ReasonCreateUnknown, delay,
 		"it may have been made, and cannot be found without its id: put the id in the annotation %s or, if there is no such thing, %s", l.hintKey(), l.retryCommand())
 }
 

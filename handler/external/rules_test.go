@@ -167,6 +167,15 @@ func TestCreateUnknownWaitsForAPerson(t *testing.T) {
 	}
 }
 
+func TestAnIDThatIsGivenEarlyCountsAtOnceInCreateUnknown(t *testing.T) {
+	play(t, byID, func(s *stage) {
+		s.befall(lostReply)
+		s.server.Create(key("a"), jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{hintKey: "id-1"}}})
+		s.pass(time.Second)
+		s.is("a", "Succeeded", "Create a")
+	})
+}
+
 func TestAnEarlierBuildsObjectNeedsAHintIfItsThingIsOnlyFoundByID(t *testing.T) {
 	play(t, byID, func(s *stage) {
 		managing := s.register

@@ -8,6 +8,9 @@ import (
 
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
@@ -142,4 +145,26 @@ func (e *Engine) deleteDependent(ctx context.Context, d plan.DeleteDependent) pl
 		return plan.Reply{}
 	}
 	return unanswered(err)
+}
+
+// RecheckDependencies has those that are down checked now, and their handlers go on if they are back.
+func (e *Engine) RecheckDependencies() {
+	for _, monitor := range e.monitors {
+		if monitor.State() != plan.Available && e.queue.Load() != nil {
+			monitor.Recheck(e.running)
+			e.wakeAll()
+		}
+	}
+}
+
+// HasHeard reports whether a version of an object has reached the handlers of those that
+// own, read or require it. The empty version is that of an object that is gone.
+func (e *Engine) HasHeard(kind schema.GroupKind, key types.NamespacedName, version string, objectLabels labels.Set) bool {
+	for _, k := range e.kinds {
+		if k.Required && k.GVK.GroupKind() == kind && e.Scope.Contains(key.Namespace) &&
+			(k.Selector == nil || k.Selector.Matches(objectLabels)) && !k.cache.HasShown(key, version) {
+			return false
+		}
+	}
+	return e.families.HasHeard(kind, key, version, objectLabels) && e.follows.HasHeard(kind, key, version)
 }

@@ -140,6 +140,19 @@ func needWatch(followers map[Follower]version) bool {
 	return false
 }
 
+// HasHeard reports whether those who follow an object have been told of a version. The empty one is its deletion.
+func (s *Set) HasHeard(kind schema.GroupKind, key types.NamespacedName, version string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for from, f := range s.feeds {
+		known, exists := f.objects[key]
+		if from.kind.GroupKind() == kind && len(f.waiting[key]) > 0 && (exists != (version != "") || object.Precedes(known.resource, version) || !f.watcher.Synced()) {
+			return false
+		}
+	}
+	return true
+}
+
 // Drop ends all that a follower follows.
 func (s *Set) Drop(who Follower) {
 	s.mu.Lock()

@@ -29,12 +29,13 @@ const theEnd = "the end"
 // checkpoint is where the clean run stood at one wait.
 type checkpoint struct {
 	// state is nil if the operator was in the middle of something.
-	state   endstate.State
-	settled bool
+	state endstate.State
+	// patient is set if it was settled, or had nothing left but to wait.
+	settled, patient bool
 }
 
 func (r *trial) normalizer() endstate.Normalizer {
-	return endstate.Normalizer{Namespace: r.env.Namespace, Generated: r.env.journal.generatedNames()}
+	return r.env.journal.normalizer(r.env.Namespace)
 }
 
 func (r *trial) describe(s survey) endstate.State {
@@ -112,8 +113,8 @@ func (r *trial) record(limit time.Duration) checkpoint {
 			continue
 		}
 		s := e.survey()
-		found := checkpoint{r.describe(s), e.unsettled(s) == nil}
-		atRest := found.settled || e.journal.hasDelays() || e.process.Load() == nil
+		found := checkpoint{r.describe(s), e.unsettled(s, false) == nil, e.unsettled(s, true) == nil}
+		atRest := found.settled || found.patient || e.journal.hasDelay(func(delay) bool { return true }) || e.process.Load() == nil
 		// The journal sees neither daemons nor the outside world, so the state must last too.
 		lasted := last != nil && len(found.state.Diff(last)) == 0
 		if atRest && lasted && e.garbage(s) == nil && e.journal.quiet() >= stillness {
@@ -139,8 +140,8 @@ func (r *trial) reach(want checkpoint, where string, quiet time.Duration) {
 		}
 		s := e.survey()
 		var unfinished error
-		if want.settled {
-			unfinished = e.unsettled(s)
+		if want.settled || want.patient {
+			unfinished = e.unsettled(s, !want.settled)
 		} else if e.process.Load() != nil {
 			unfinished = e.unready()
 		}

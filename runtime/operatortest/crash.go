@@ -20,6 +20,7 @@ const (
 //   - the operator is killed just before one of its writes, and restarted
 //   - it is killed just after that write
 //   - the write succeeds, but its reply is lost
+//   - the same three for each Create, Update and Delete of an outside resource
 //   - the watches lag behind the operator's writes
 //   - the events before one of the scenario's waits are dropped
 //
@@ -27,7 +28,10 @@ const (
 // that the clean run had there, and stop writing. The state is every object that
 // the scenario or the operator wrote to, less what always differs: UIDs, versions,
 // times, namespaces, the random part of generated names, allocated addresses and
-// ports, the ledger, and the results of timers.
+// ports, owner tags, the ledger, and the results of timers.
+//
+// If a fault leaves an object in CreateUnknown, the run does what a person would: it
+// gives the id that Create returned, or asks for a retry if nothing was made.
 //
 // Each run is a subtest that is named for its fault, with an [Env] of its own, so
 // the scenario must use Env.T and not t. It should check outcomes and not count
@@ -112,7 +116,7 @@ func crash(t testing.TB, subtest func(string, func(testing.TB)) bool, newOperato
 	if len(clean.points) == 0 {
 		t.Fatal("the operator made no write, so there is nothing to crash: apply an object that it handles, and wait for it")
 	}
-	c.clean = clean
+	c.clean, clean.hadUnknown = clean, len(clean.env.journal.takeUnknown()) > 0
 	width := parallelRuns
 	if c.serial || clean.sharesObjects() {
 		width = 1
@@ -132,7 +136,7 @@ func crash(t testing.TB, subtest func(string, func(testing.TB)) bool, newOperato
 				made.Add(1)
 				if c.run(t, f).missedItsPoint() {
 					missed.Add(1)
-					t.Log("this run did not make that write")
+					t.Log("this run did not reach that point")
 				}
 			}) {
 				failed.Add(1)
@@ -140,13 +144,13 @@ func crash(t testing.TB, subtest func(string, func(testing.TB)) bool, newOperato
 		})
 	}
 	runs.Wait()
-	t.Logf("%d writes; made %d of %d runs, of which %d failed and %d did not reach their write", len(clean.points), made.Load(), len(faults), failed.Load(), missed.Load())
+	t.Logf("%d writes and changes outside; made %d of %d runs, of which %d failed and %d did not reach their point", len(clean.points), made.Load(), len(faults), failed.Load(), missed.Load())
 }
 
 func (c *crashTest) run(t testing.TB, f fault) *trial {
 	t.Helper()
 	e := &Env{T: t, newOperator: c.newOperator, settings: c.settings}
-	r := &trial{crashTest: c, env: e, fault: f, occurrences: map[string]int{}}
+	r := &trial{crashTest: c, env: e, fault: f, occurrences: map[string]int{}, made: map[work]string{}}
 	e.trial = r
 	defer e.close()
 	e.prepare()

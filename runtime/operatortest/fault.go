@@ -1,6 +1,7 @@
 package operatortest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,7 +35,7 @@ const (
 // fault is what goes wrong in one run.
 type fault struct {
 	kind faultKind
-	// point is the write that it strikes.
+	// point is the write, or the change outside, that it strikes.
 	point string
 	// wait counts the scenario's waits before the dropped events.
 	wait int
@@ -62,9 +63,13 @@ type trial struct {
 	// checkpoints are the states at the waits so far, and last at the end.
 	checkpoints []checkpoint
 	hurried     int
+	// hadUnknown is set on a clean run whose scenario brings about CreateUnknown by itself.
+	hadUnknown bool
 
 	mu sync.Mutex
-	// points names the writes so far.
+	// made has the id that each resource's Create last gave.
+	made map[work]string
+	// points names the writes and the changes outside so far.
 	points      []string
 	occurrences map[string]int
 	struck      bool
@@ -89,6 +94,9 @@ func (r *trial) sharesObjects() bool {
 }
 
 func (r *trial) hasStruck() bool {
+	if r == nil {
+		return false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.struck
@@ -112,18 +120,27 @@ func (r *trial) connect() {
 // note names a write so that another run knows it again: by what it is and how
 // often that came before, since the order among objects is not fixed.
 func (r *trial) note(request *http.Request, target kubepath.Target) (struck bool) {
-	what := target.Short()
-	if target.Namespace != r.env.Namespace && target.Namespace != "" {
-		what += " in " + strings.TrimPrefix(target.Namespace, r.env.Namespace+"-")
-	}
 	// A slash would make a further level of subtests.
-	what = request.Method + " " + strings.ReplaceAll(r.normalizer().Text(what), "/", ":")
-	if id := callOf(request).handler.ID; id != "" {
+	what := request.Method + " " + strings.ReplaceAll(r.normalizer().Text(target.Short()+r.where(target.Namespace)), "/", ":")
+	if id := callOf(request.Context()).handler.ID; id != "" {
 		what += " by " + strings.ReplaceAll(id, "/", ":")
 	} else if id := r.env.journal.runningFor(target); id != "" {
 		// Progress is stored in mid-call only if the call is slow, which must not shift the count.
 		what += " during " + strings.ReplaceAll(id, "/", ":")
 	}
+	return r.count(what)
+}
+
+// where names a namespace, unless it is the run's main one.
+func (r *trial) where(namespace string) string {
+	if namespace == r.env.Namespace || namespace == "" {
+		return ""
+	}
+	return " in " + strings.TrimPrefix(namespace, r.env.Namespace+"-")
+}
+
+// count adds a point, and reports whether it is the fault's.
+func (r *trial) count(what string) (struck bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.occurrences[what]++; r.occurrences[what] > 1 {
@@ -145,21 +162,26 @@ func (r *trial) disturb(p *kit.Process, request *http.Request, target kubepath.T
 	if !r.note(request, target) {
 		return send()
 	}
+	return nil, r.strike(request.Context(), p, func() { _, _ = send() }) // the operator is not to learn how it went
+}
+
+// strike has the fault happen around send, and returns what the operator gets in place of a reply.
+func (r *trial) strike(ctx context.Context, p *kit.Process, send func()) error {
 	if r.fault.kind == loseReply {
-		_, _ = send() // the operator is not to learn how it went
-		callOf(request).disturbed.Store(true)
-		return nil, errReplyLost
+		send()
+		callOf(ctx).disturbed.Store(true)
+		return errReplyLost
 	}
 	resume := r.env.pauseAdmission()
 	if r.fault.kind == killAfter {
-		_, _ = send()
+		send()
 	}
 	p.Kill()
 	go func() {
 		r.env.replace(p)
 		resume()
 	}()
-	return nil, kit.ErrKilled
+	return kit.ErrKilled
 }
 
 func (r *trial) beginLag() {

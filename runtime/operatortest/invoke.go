@@ -19,6 +19,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/solo"
@@ -69,6 +70,10 @@ type Outcome[T any] struct {
 // Invoke calls one handler once, with no cluster, whatever its filters say. The
 // handler is the one with this id on a kind of type T. The error is for a call that
 // could not be made; the handler's own is in the Outcome.
+//
+// A zero field of Input.Object or Input.Old gets the value of its default tag. For an
+// outside resource the call is the first look of an object that has made nothing, and
+// Outcome.Result is the thing's state.
 func Invoke[T any](ctx context.Context, newOperator func() *runtime.Operator, id string, in Input[T]) (out Outcome[T], err error) {
 	op := operator.Of(newOperator())
 	if err := op.Validate(); err != nil {
@@ -145,6 +150,7 @@ func parse(op *operator.Operator, kind schema.GroupVersionKind, value any) (*obj
 	if err != nil {
 		return nil, err
 	}
+	crdschema.FillDefaults(doc, value)
 	doc["apiVersion"], doc["kind"] = kind.GroupVersion().String(), kind.Kind
 	for key, otherwise := range map[string]string{"name": "test", "uid": "00000000-0000-0000-0000-000000000000", "resourceVersion": "1"} {
 		if text, _ := jsondoc.Child(doc, "metadata")[key].(string); text == "" {

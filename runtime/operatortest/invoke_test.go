@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/handler/external"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/runtime/operatortest"
 )
 
@@ -109,4 +112,58 @@ func TestInvokeAFinalizingSync(t *testing.T) {
 		}, handler.Owns("v1", "ConfigMap"), handler.Finalizes(), handler.ReplacesFinalizer("example.com/earlier"))
 	}, operatortest.Input[Database]{Object: db, Children: []metav1.Object{holding("old")}})
 	wantEqual(t, "outcome", []any{out.Err, out.Result, len(out.Declared), out.Finalized, out.Object.Finalizers}, []any{nil, []bool{true, false}, 1, true, []string{"example.com/other"}})
+}
+
+type port struct {
+	Number   int    `json:"number"`
+	Protocol string `json:"protocol" default:"TCP"`
+}
+
+type server struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Plan     string          `json:"plan" default:"free"`
+		Replicas *int            `json:"replicas,omitempty" default:"3"`
+		Backup   bool            `json:"backup,omitempty" default:"true"`
+		Ports    []port          `json:"ports" default:"[{\"number\":80}]"`
+		Named    map[string]port `json:"named"`
+	} `json:"spec"`
+}
+
+func TestInvokeAppliesDefaults(t *testing.T) {
+	newOperator := func() *runtime.Operator {
+		op := runtime.New("servers.example.com")
+		handler.For[server](op, "example.com/v1", "Server", handler.DefineCRD()).OnUpdate("it", func(_ context.Context, r *handler.Request[server]) (any, error) {
+			return jsondoc.Text([]any{r.Old.Spec, r.Object.Spec}), nil
+		})
+		return op
+	}
+	given := &server{}
+	given.Spec.Plan, given.Spec.Replicas = "paid", new(0)
+	given.Spec.Ports, given.Spec.Named = []port{{53, "UDP"}, {Number: 443}}, map[string]port{"ssh": {Number: 22}}
+	out, err := operatortest.Invoke(t.Context(), newOperator, "it", operatortest.Input[server]{Object: given, Old: &server{}})
+	wantEqual(t, "the old and the new spec", []any{err, out.Result}, []any{nil, `[` +
+		`{"plan":"free","replicas":3,"backup":true,"ports":[{"number":80,"protocol":"TCP"}],"named":null},` +
+		`{"plan":"paid","replicas":0,"backup":true,"ports":[{"number":53,"protocol":"UDP"},{"number":443,"protocol":"TCP"}],"named":{"ssh":{"number":22,"protocol":"TCP"}}}]`})
+	wantEqual(t, "the input", given.Spec.Backup, false)
+}
+
+func TestInvokeLooksOnceAtAResource(t *testing.T) {
+	var owner string
+	register := func(dbs *handler.Kind[Database]) {
+		external.Manage(dbs, "it", external.Resource[Database, string]{
+			Observe: func(context.Context, *request, string) (*external.Found[string], error) {
+				return map[bool]*external.Found[string]{true: {ID: "7", Owner: owner, State: "up"}}[owner != ""], nil
+			},
+			Create: func(_ context.Context, r *request) (string, error) { owner = external.Owner(r); return "7", nil },
+			Delete: func(context.Context, *request, *external.Found[string]) error { owner = ""; return nil },
+		})
+	}
+	db := database("orders", "1G")
+	out := invoke(t, register, operatortest.Input[Database]{Object: db})
+	wantEqual(t, "a creation", []any{out.Err, out.Result, out.Object.Annotations}, []any{nil, "up", map[string]string{"databases.example.com/gopf-id-it": owner + ":7"}})
+	wantText(t, fmt.Sprint(invoke(t, register, operatortest.Input[Database]{Object: database("other", "1G")}).Err), "another owner's tag")
+	db.DeletionTimestamp = new(metav1.Now())
+	out = invoke(t, register, operatortest.Input[Database]{Object: db})
+	wantEqual(t, "a deletion", []any{out.Err, out.Finalized, owner}, []any{nil, true, ""})
 }

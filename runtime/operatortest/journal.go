@@ -17,7 +17,9 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/engine"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
+	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/testenv/endstate"
 	"github.com/gopf-dev/gopf/internal/testenv/kit"
 	"github.com/gopf-dev/gopf/internal/testenv/kubepath"
 )
@@ -71,6 +73,9 @@ type journal struct {
 	// generated maps each name that the server made up to its prefix.
 	generated map[string]string
 	delays    map[work]delay
+	// owners holds the resources' owner tags, and unknown the calls that have ended in CreateUnknown.
+	owners  map[string]bool
+	unknown map[work]engine.CallInfo
 	// running holds the handler that is being called for an object, daemons aside.
 	running map[types.NamespacedName]string
 	// busy counts the calls and writes under way, and changed is when the last write
@@ -90,6 +95,12 @@ type delay struct {
 	until time.Time
 	// injected is set if a fault of ours was the cause.
 	injected bool
+	// waits counts the calls in a row that have waited, and is 0 for a failure.
+	waits int
+	// forPerson is set for a wait that time does not end.
+	forPerson bool
+	// skipped is set once the clock has been moved over it.
+	skipped bool
 }
 
 // activeCall travels in a call's context, so that its requests can be told apart.
@@ -100,15 +111,18 @@ type activeCall struct {
 
 type activeCallKey struct{}
 
-func callOf(request *http.Request) *activeCall {
-	if active, ok := request.Context().Value(activeCallKey{}).(*activeCall); ok {
+func callOf(ctx context.Context) *activeCall {
+	if active, ok := ctx.Value(activeCallKey{}).(*activeCall); ok {
 		return active
 	}
 	return &activeCall{handler: &registry.Handler{}}
 }
 
 func newJournal() *journal {
-	return &journal{written: map[kubepath.Target]bool{}, generated: map[string]string{}, delays: map[work]delay{}, running: map[types.NamespacedName]string{}}
+	return &journal{
+		written: map[kubepath.Target]bool{}, generated: map[string]string{}, delays: map[work]delay{},
+		owners: map[string]bool{}, unknown: map[work]engine.CallInfo{}, running: map[types.NamespacedName]string{},
+	}
 }
 
 func (j *journal) locked(fn func()) {
@@ -125,11 +139,17 @@ func (j *journal) occupy(h *registry.Handler) (release func()) {
 	return func() { j.locked(func() { j.busy-- }) }
 }
 
-func (j *journal) call(ctx context.Context, info engine.CallInfo, next func(context.Context) error, now func() time.Time) error {
+// call makes a call of a handler, and notes it in the journal.
+func (e *Env) call(ctx context.Context, info engine.CallInfo, next func(context.Context) error) error {
+	j := e.journal
 	defer j.occupy(info.Handler)()
-	at, key, active := 0, work{info.UID, info.Handler.ID}, &activeCall{handler: info.Handler}
+	at, waits, key, active := 0, 0, work{info.UID, info.Handler.ID}, &activeCall{handler: info.Handler}
 	j.locked(func() {
+		waits = j.delays[key].waits
 		delete(j.delays, key)
+		if info.Handler.Resource != nil {
+			j.owners[info.Handler.OwnerTag(e.model.Name, info.Kind.GroupKind(), info.Key)] = true
+		}
 		if info.Handler.Cause != registry.Daemon {
 			j.running[info.Key] = key.handler
 		}
@@ -137,13 +157,23 @@ func (j *journal) call(ctx context.Context, info engine.CallInfo, next func(cont
 		j.calls = append(j.calls, Call{Handler: key.handler, Kind: info.Kind.Kind, Namespace: info.Key.Namespace, Name: info.Key.Name, Attempt: info.Attempt})
 	})
 	err := next(context.WithValue(ctx, activeCallKey{}, active))
+	after, again := delayAfter(info, err)
+	d := delay{until: e.Now().Add(after), injected: active.disturbed.Load()}
+	wait, isWait := errors.AsType[*registry.WaitError](err)
+	if isWait {
+		d.waits, d.forPerson = waits+1, wait.Reason != "" && wait.Reason != names.ReasonDrifted
+		d.injected = d.injected || wait.Unseen && e.trial.hasStruck()
+	}
 	j.locked(func() {
 		j.calls[at].Err = err
 		if j.running[info.Key] == key.handler {
 			delete(j.running, info.Key)
 		}
-		if d, again := delayAfter(info, err); again && !errors.Is(ctx.Err(), context.Canceled) {
-			j.delays[key] = delay{now().Add(d), active.disturbed.Load()}
+		if again && !errors.Is(ctx.Err(), context.Canceled) {
+			j.delays[key] = d
+		}
+		if isWait && wait.Reason == names.ReasonCreateUnknown {
+			j.unknown[key] = info
 		}
 	})
 	return err
@@ -167,18 +197,36 @@ func delayAfter(info engine.CallInfo, err error) (d time.Duration, again bool) {
 	return plan.Delay(h.FirstDelay, h.MaxDelay, info.Attempt) * 5 / 4, err != nil // past any jitter
 }
 
-// takeDelay removes and returns the end of the first delay that is wanted.
-func (j *journal) takeDelay(wanted func(delay) bool) (until time.Time) {
+// takeDelay returns the first delay that is wanted, and notes that it is being skipped.
+func (j *journal) takeDelay(wanted func(delay) bool) (first delay, found bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	var first work
+	var of work
 	for key, d := range j.delays {
-		if wanted(d) && (until.IsZero() || d.until.Before(until)) {
-			first, until = key, d.until
+		if !d.skipped && wanted(d) && (!found || d.until.Before(first.until)) {
+			of, first, found = key, d, true
 		}
 	}
-	delete(j.delays, first)
-	return until
+	if first.skipped = true; found {
+		j.delays[of] = first
+	}
+	return first, found
+}
+
+func (j *journal) hasDelay(wanted func(delay) bool) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(j.delays)), func(d delay) bool { return !d.skipped && wanted(d) })
+}
+
+// recountWaits gives each handler that waits its full number of skips again.
+func (j *journal) recountWaits() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for key, d := range j.delays {
+		d.waits = min(d.waits, 1)
+		j.delays[key] = d
+	}
 }
 
 // writeTarget reports whether a request asks to store something that lasts.
@@ -194,7 +242,7 @@ func writeTarget(request *http.Request) (kubepath.Target, bool) {
 
 // write sends one of the operator's writes.
 func (j *journal) write(request *http.Request, target kubepath.Target, next http.RoundTripper) (*http.Response, error) {
-	h := callOf(request).handler
+	h := callOf(request.Context()).handler
 	defer j.occupy(h)()
 	reply, err := j.send(request, next)
 	entry := Write{Method: request.Method, Namespace: target.Namespace, Target: target.Short(), Handler: h.ID}
@@ -226,7 +274,7 @@ func (j *journal) send(request *http.Request, next http.RoundTripper) (*http.Res
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if callOf(request).handler.Cause != registry.Daemon {
+	if callOf(request.Context()).handler.Cause != registry.Daemon {
 		j.changed = time.Now()
 	}
 	created := reply.StatusCode == http.StatusCreated && target.Subresource == ""
@@ -271,12 +319,8 @@ func (j *journal) runningFor(target kubepath.Target) (id string) {
 // stir ends the quiet.
 func (j *journal) stir() { j.locked(func() { j.changed = time.Now() }) }
 
-func (j *journal) hasDelays() (has bool) {
-	j.locked(func() { has = len(j.delays) > 0 })
-	return has
-}
-
-func (j *journal) generatedNames() (generated map[string]string) {
-	j.locked(func() { generated = maps.Clone(j.generated) })
-	return generated
+func (j *journal) normalizer(namespace string) endstate.Normalizer {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return endstate.Normalizer{Namespace: namespace, Generated: maps.Clone(j.generated), Owners: slices.Collect(maps.Keys(j.owners))}
 }

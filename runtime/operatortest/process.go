@@ -69,8 +69,11 @@ func (e *Env) launch() {
 			return kit.ErrKilled
 		}
 		defer p.Leave()
-		return e.journal.call(ctx, info, next, e.Now)
+		return e.call(ctx, info, next)
 	}}, op.Around...)
+	op.Actor = func(ctx context.Context, info engine.CallInfo, action string, change func() (string, error)) (string, error) {
+		return e.trial.act(ctx, p, info, action, change)
+	}
 	e.process.Store(p)
 	p.Start(op.Run)
 }

@@ -69,14 +69,25 @@ func (e *Env) handled(object *unstructured.Unstructured) *registry.Kind {
 	return nil
 }
 
-// unsettled says what the operator has yet to deal with, or is nil.
-func (e *Env) unsettled(s survey) error {
+// unsettled says what the operator has yet to deal with, or is nil. With mayWait, it
+// passes over the handlers that wait.
+func (e *Env) unsettled(s survey, mayWait bool) error {
 	running := e.process.Load().Engine()
 	if running == nil {
 		return errors.New("the operator is not running")
 	}
-	problems := []error{running.Problem()}
-	for _, object := range slices.Concat(s.present, s.gone) {
+	problems, all, isDone := []error{running.Problem()}, slices.Concat(s.present, s.gone), running.Settled
+	if mayWait {
+		isDone = running.Patient
+	}
+	// News of one object makes work for another, so it is asked for first.
+	for _, object := range all {
+		key := client.ObjectKeyFromObject(object)
+		if !running.HasHeard(object.GroupVersionKind().GroupKind(), key, object.GetResourceVersion(), object.GetLabels()) {
+			problems = append(problems, fmt.Errorf("news of %s %s is on its way", object.GetKind(), object.GetName()))
+		}
+	}
+	for _, object := range all {
 		kind := e.handled(object)
 		if kind == nil {
 			continue
@@ -85,7 +96,7 @@ func (e *Env) unsettled(s survey) error {
 		if kind.Selector != nil && !kind.Selector.Matches(set) && !set.Has(e.model.Name.Held()) {
 			version = "" // out of the operator's sight, as if it were gone
 		}
-		if !running.Settled(kind.GVK, client.ObjectKeyFromObject(object), version) {
+		if !isDone(kind.GVK, client.ObjectKeyFromObject(object), version) {
 			problems = append(problems, fmt.Errorf("%s %s has work left", kind.GVK.Kind, object.GetName()))
 		}
 	}

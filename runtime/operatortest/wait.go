@@ -15,7 +15,7 @@ import (
 const (
 	// lull is how long nothing must be written for the operator to count as idle.
 	lull = 100 * time.Millisecond
-	// maxSkips bounds the delays that one wait skips, for a handler that never succeeds.
+	// maxSkips bounds the retries that one wait skips, and the waits of each handler, for one that never succeeds.
 	maxSkips = 25
 	// afterSkips is the patience that is left once they are used up.
 	afterSkips = 10 * time.Second
@@ -25,30 +25,39 @@ var errBusy = errors.New("the operator is still calling handlers or writing")
 
 // These choose the delays that a wait moves the clock over.
 func skipNone(delay) bool       { return false }
-func skipAll(delay) bool        { return true }
-func skipInjected(d delay) bool { return d.injected }
+func skipUseful(d delay) bool   { return !d.forPerson && d.waits <= maxSkips }
+func skipInjected(d delay) bool { return d.injected && skipUseful(d) }
 
 // Settle waits until the operator has dealt with every object that it or the test
-// wrote to, and their garbage is collected. Only timers, daemons and handlers that
-// have given up are left then, so a test can go on to check what did not happen.
-// It moves the clock over the delays of retries and of handler.Wait.
+// wrote to, children and related objects included, and their garbage is collected.
+// Only timers, daemons and handlers that have given up or rightly wait are left then,
+// so a test can go on to check what did not happen. It moves the clock over the delays
+// of retries and of handler.Wait.
 //
-// After a change to a child or a related object, wait for its effect with
-// [Object.Await]: Settle cannot tell that the news is still on its way.
+// A handler rightly waits for a required object, for a dependency that is down, for a
+// person to see to its resource, or if it still waits after 25 of its delays.
 func (e *Env) Settle() {
 	e.T.Helper()
 	if e.process.Load() == nil {
 		e.T.Fatal("Settle: the operator is stopped: call Restart first")
 	}
-	e.wait("the operator to settle", skipAll, func() error {
+	if running := e.process.Load().Engine(); running != nil {
+		running.RecheckDependencies()
+	}
+	e.journal.recountWaits()
+	e.wait("the operator to settle", skipUseful, func() error {
 		if e.journal.quiet() < lull {
 			return errBusy
 		}
 		s := e.survey()
-		if err := cmp.Or(e.unsettled(s), e.garbage(s)); err != nil || e.journal.quiet() >= lull {
+		mayWait := !e.journal.hasDelay(skipUseful)
+		if err := cmp.Or(e.unsettled(s, mayWait), e.garbage(s)); err != nil {
 			return err
 		}
-		return errBusy
+		if e.journal.quiet() < lull || mayWait && e.journal.hasDelay(skipUseful) { // a call has ended meanwhile
+			return errBusy
+		}
+		return nil
 	})
 }
 
@@ -71,7 +80,8 @@ func (o Object) Await(path, want string) {
 }
 
 // AwaitReason waits until a condition has a reason. Those of Ready are Succeeded,
-// Progressing, Waiting, Retrying and Failed.
+// Progressing, Waiting, Retrying and Failed, and for a resource also Drifted, Missing,
+// AlreadyExists and CreateUnknown.
 func (o Object) AwaitReason(conditionType, reason string) {
 	o.env.T.Helper()
 	o.await("the reason of "+conditionType, reason, func() string { return o.Condition(conditionType).Reason })
@@ -116,19 +126,20 @@ func (e *Env) poll(what string, skips func(delay) bool, obstacle func() error) {
 			}
 		}
 		e.trial.hurryTimers()
+		e.trial.resolveUnknown()
 	}
 }
 
-// skipDelay moves the clock to the next retry, if nothing else is going on.
-func (e *Env) skipDelay(skips func(delay) bool) bool {
+// skipDelay moves the clock to the end of the next delay, if nothing else is going on.
+func (e *Env) skipDelay(skips func(delay) bool) (wasRetry bool) {
 	if e.journal.quiet() < lull {
 		return false
 	}
-	until := e.journal.takeDelay(skips)
-	if !until.IsZero() {
-		e.Advance(max(0, until.Sub(e.Now())) + lull) // the engine reads its clock a moment after we do
+	d, found := e.journal.takeDelay(skips)
+	if found {
+		e.Advance(max(0, d.until.Sub(e.Now())) + lull) // the engine reads its clock a moment after we do
 	}
-	return !until.IsZero()
+	return found && d.waits == 0
 }
 
 func (e *Env) explain() string {

@@ -22,7 +22,7 @@ import (
 
 // isRegistration tells the writes by which an operator registers its webhooks.
 func isRegistration(request *http.Request, target kubepath.Target) bool {
-	return callOf(request).handler.ID == "" && target.Subresource == "" &&
+	return callOf(request.Context()).handler.ID == "" && target.Subresource == "" &&
 		(target.Resource.Group == admissionv1.GroupName || target.Resource.Group == apiextensionsv1.GroupName)
 }
 

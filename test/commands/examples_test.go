@@ -75,7 +75,8 @@ func buildExamples(t *testing.T) (names []string, bin string) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Contains(string(text), ".Main()") {
+		// One that is a module of its own needs a server that only its own tests start.
+		if _, err := os.Stat(filepath.Join(filepath.Dir(source), "go.mod")); err != nil && strings.Contains(string(text), ".Main()") {
 			names, args = append(names, filepath.Base(filepath.Dir(source))), append(args, filepath.Dir(source))
 		}
 	}

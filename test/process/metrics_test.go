@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/handler/external"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -43,6 +44,9 @@ func TestMetrics(t *testing.T) {
 		}
 		return nil, nil
 	})
+	outside := b.NewOutside()
+	outside.ByHand(func(things map[string]bed.Thing) { things["object-taken"] = bed.Thing{} })
+	external.Manage(widgets, "thing", outside.Resource(), handler.Labels("thing"), handler.DependsOn(handler.NewDependency(op, "cloud", outside.Check)))
 	b.Launch(op)
 	series := func(metric, before, after string, value int) string {
 		return fmt.Sprintf("\n%s{%skind=\"Widget.example.com\",operator=%q%s} %d\n", metric, before, name, after, value)
@@ -72,6 +76,10 @@ func TestMetrics(t *testing.T) {
 	}
 	awaitReply(b, "metrics", "/metrics", gauges(5, 1)...)
 
+	b.Widgets.Create("object-taken", "metadata: {labels: {thing: 'yes'}}")
+	awaitReply(b, "metrics", "/metrics", series("gopf_resources", `handler="thing",`, `,state="AlreadyExists"`, 1),
+		fmt.Sprintf("\ngopf_dependency_up{dependency=\"cloud\",operator=%q} 1\n", name))
+
 	page := get(b, "metrics", "/metrics")
 	b.Equal("an object's name is a label", strings.Contains(page, "object-"), false)
 	for _, metric := range metricsInAlerts(b) {
@@ -82,7 +90,8 @@ func TestMetrics(t *testing.T) {
 		b.Widgets.Patch("object-"+size, "spec: {size: fine}")
 	}
 	b.Widgets.Delete("object-bad")
-	awaitReply(b, "metrics", "/metrics", gauges(3, 0)...)
+	b.Widgets.Delete("object-taken")
+	awaitReply(b, "metrics", "/metrics", append(gauges(3, 0), series("gopf_resources", `handler="thing",`, `,state="AlreadyExists"`, 0))...)
 }
 
 func TestAPauseShowsInAnEventAndAMetric(t *testing.T) {

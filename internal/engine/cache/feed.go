@@ -111,3 +111,13 @@ func (f *feed) show(s sighting) {
 		}
 	}
 }
+
+// HasShown reports whether a version of an object, or with "" its end, has come through the feed.
+func (c *Cache[S]) HasShown(key types.NamespacedName, version string) bool {
+	c.mu.Lock()
+	e := c.live(key)
+	has := e == nil && version == "" || e != nil && e.object.ResourceVersion == version
+	c.mu.Unlock()
+	c.feed.await()
+	return has
+}

@@ -85,18 +85,22 @@ func (m *Monitor[K]) Ask() {
 
 // IsToBlame reports whether it is down, by a check that begins after a call's failure.
 func (m *Monitor[K]) IsToBlame(ctx context.Context) bool {
+	if m.State() != plan.Unavailable {
+		m.Recheck(ctx)
+	}
+	return m.State() == plan.Unavailable
+}
+
+// Recheck waits for a check that begins from now on.
+func (m *Monitor[K]) Recheck(ctx context.Context) {
 	m.mu.Lock()
 	checked := m.checked
 	m.mu.Unlock()
-	if m.State() == plan.Unavailable {
-		return true
-	}
 	m.Ask()
 	select {
 	case <-checked:
 	case <-ctx.Done():
 	}
-	return m.State() == plan.Unavailable
 }
 
 // Run checks until ctx ends.

@@ -28,13 +28,18 @@ type Normalizer struct {
 	Namespace string
 	// Generated maps each name that the server made up to its prefix.
 	Generated map[string]string
+	// Owners are the tags of things outside, which follow from the namespace.
+	Owners []string
 }
 
-// Text puts placeholders for the namespace, generated names, UUIDs and times.
+// Text puts placeholders for the namespace, generated names, owner tags, UUIDs and times.
 func (n Normalizer) Text(text string) string {
 	// A generated name may be in the prefix of another, so the longest goes first.
 	for _, name := range slices.SortedFunc(maps.Keys(n.Generated), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		text = strings.ReplaceAll(text, name, n.Generated[name]+"*")
+	}
+	for _, tag := range n.Owners {
+		text = strings.ReplaceAll(text, tag, "<owner>")
 	}
 	text = strings.ReplaceAll(text, n.Namespace, "<namespace>")
 	return times.ReplaceAllString(uuids.ReplaceAllString(text, "<uid>"), "<time>")
@@ -77,7 +82,7 @@ func tidyMetadata(metadata jsondoc.Doc) {
 		delete(metadata, key)
 	}
 	maps.DeleteFunc(jsondoc.Child(metadata, "annotations"), func(key string, _ any) bool {
-		return strings.HasSuffix(key, names.Operator("").Ledger())
+		return strings.HasSuffix(key, names.Operator("").Ledger()) || strings.HasSuffix(key, names.Operator("").Retry())
 	})
 	if finalizers, ok := metadata["finalizers"].([]any); ok {
 		slices.SortFunc(finalizers, func(a, b any) int { return cmp.Compare(jsondoc.Text(a), jsondoc.Text(b)) })
