@@ -83,3 +83,10 @@ func ExampleDiff_Has() {
 	fmt.Println(diff.Has("spec.disk"), diff.Has("spec.replicas"))
 	// Output: true false
 }
+
+func ExampleBackfill() {
+	op := runtime.New("databases.example.com")
+	dbs := handler.For[Database](op, "example.com/v1", "Database")
+	dbs.OnCreate("enrol", report, handler.Backfill(), handler.Rate(10, time.Minute))
+	op.Main()
+}

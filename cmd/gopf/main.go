@@ -34,6 +34,7 @@ var commands = []command{
 	newCommand,
 	imageCommand,
 	sandboxCommand,
+	schemaCommand,
 }
 
 // A usageError is a mistake on the command line.
@@ -110,7 +111,7 @@ func parseFlags(flags *pflag.FlagSet, args []string) error {
 func printCommands(w io.Writer) {
 	_, _ = fmt.Fprint(w, "Usage:\n  gopf <command> [arguments]\n\nCommands:\n")
 	for _, c := range commands {
-		_, _ = fmt.Fprintf(w, "  %-10s%s\n", c.name, c.summary)
+		_, _ = fmt.Fprintf(w, "  %-14s%s\n", c.name, c.summary)
 	}
 }
 

@@ -84,7 +84,7 @@ func (l *look[T, S]) create(ctx context.Context) error {
 		return err
 	}
 	l.session.SetWork("create "+strconv.Itoa(record.Remakes), false)
-	id, err := l.session.Act(ctx, "Create", func() (string, error) { return l.Create(ctx, l.request) })
+	id, err := l.session.Act(ctx, "Create", l.name, func() (string, error) { return l.Create(ctx, l.request) })
 	record.Ended = l.now()
 	switch {
 	case errors.Is(err, ErrExists) && before.Stage != ledger.Creating:

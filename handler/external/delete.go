@@ -52,7 +52,7 @@ func (l *look[T, S]) delete(ctx context.Context, found *Found[S]) error {
 	l.own(found)
 	if found.Busy == "" || !l.patience.deleting {
 		l.session.SetWork("delete "+strconv.Itoa(l.record.Remakes), false)
-		if _, err := l.session.Act(ctx, "Delete", func() (string, error) { return "", l.Delete(ctx, l.request, found) }); err != nil {
+		if _, err := l.session.Act(ctx, "Delete", found.ID, func() (string, error) { return "", l.Delete(ctx, l.request, found) }); err != nil {
 			return fmt.Errorf("delete: %w", err)
 		}
 		l.patience.deleting = true

@@ -83,7 +83,7 @@ func Manage[T, S any](kind *handler.Kind[T], id string, resource Resource[T, S],
 		scope.Registry.Mistake(source, "resource %q: %s", id, problem)
 	}
 	resource.Every = cmp.Or(resource.Every, defaultEvery)
-	marker := &registry.Resource{Scope: resource.Scope}
+	marker := &registry.Resource{Scope: resource.Scope, OnlyObserved: resource.onlyReports()}
 	if state := reflect.TypeFor[S](); state.Size() > 0 {
 		marker.State = state
 	}

@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -140,7 +141,8 @@ func (l *look[T, S]) update(ctx context.Context, found *Found[S], drift []string
 	given, record := *found, l.record
 	given.Drift, record.Updating = drift, true
 	l.set(record)
-	if _, err := l.session.Act(ctx, "Update", func() (string, error) { return "", l.Update(ctx, l.request, &given) }); err != nil {
+	about := found.ID + ", at " + cmp.Or(strings.Join(drift, ", "), "its owner tag")
+	if _, err := l.session.Act(ctx, "Update", about, func() (string, error) { return "", l.Update(ctx, l.request, &given) }); err != nil {
 		return fmt.Errorf("update: %w", err)
 	}
 	delay := p.updates.next(against, l.Every)

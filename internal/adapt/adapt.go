@@ -21,6 +21,9 @@ type Trait func(*registry.Handler)
 // NoTimeout lets a call take any time.
 func NoTimeout(h *registry.Handler) { h.Timeout = 0 }
 
+// RunsProgram keeps a plan from calling a handler.
+func RunsProgram(h *registry.Handler) { h.RunsProgram = true }
+
 // InMemory keeps a sync handler's retries out of the ledger. If a kind has no other
 // handlers, its objects are never written and get no Events.
 func InMemory(h *registry.Handler) { h.InMemory = true }

@@ -44,6 +44,8 @@ type Options struct {
 	Now     func() time.Time
 	// Shares is nil unless the parents are shared out.
 	Shares *shard.Holding
+	// Unpaced has a call go on as if every child were ready at once, so that a plan shows a whole rollout.
+	Unpaced bool
 	// Poke makes a sync handler due for one parent. It does not block.
 	Poke func(kind *registry.Kind, parent types.NamespacedName, h *registry.Handler)
 	// WakeAll plans every object again.

@@ -14,6 +14,8 @@ import (
 
 var podKind = schema.GroupKind{Kind: "Pod"}
 
+func (c *Call) rolls(rules *registry.Child) bool { return rules.Rolling && !c.families.options.Unpaced }
+
 // roll updates the outdated children of one kind in turn. A rollout has no state
 // but the children's digests, so a restart loses nothing.
 func (c *Call) roll(ctx context.Context, rules *registry.Child, all []*wanted) error {

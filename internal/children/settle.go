@@ -115,7 +115,7 @@ func (c *Call) Settle(ctx context.Context) error {
 		outcome.add(c.createUnowned(ctx, m.Manifest))
 	}
 	for _, rules := range c.parent.Handler.Children {
-		if rules.Rolling && len(outcome.failures) == 0 {
+		if c.rolls(rules) && len(outcome.failures) == 0 {
 			outcome.add(c.roll(ctx, rules, slices.DeleteFunc(slices.Clone(all), func(w *wanted) bool { return w.rules != rules })))
 		}
 	}
@@ -123,7 +123,7 @@ func (c *Call) Settle(ctx context.Context) error {
 		c.prune(ctx, all, &outcome)
 	}
 	for _, rules := range c.parent.Handler.Children {
-		if rules.AwaitReady {
+		if rules.AwaitReady && !c.families.options.Unpaced {
 			outcome.add(c.awaitReady(rules))
 		}
 	}

@@ -43,7 +43,7 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 		return err
 	}
 	outdated, err := c.needsUpdate(ctx, w, m)
-	leftAlone, met := w.kept || w.rules.Strategy == registry.OnDelete || outdated && w.rules.Rolling, false
+	leftAlone, met := w.kept || w.rules.Strategy == registry.OnDelete || outdated && c.rolls(w.rules), false
 	if err == nil && !leftAlone {
 		met, err = c.isMet(ctx, w, m)
 	}

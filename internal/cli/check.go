@@ -16,29 +16,17 @@ var checkCommand = command{name: "check", summary: "Compare the cluster with wha
 func defineCheck(in *invocation) func(context.Context, []string) error {
 	connect := in.connectFlags()
 	in.scopeFlag()
-	home := in.flags.String("deployed-in", "", "check as the ServiceAccount that manifests puts in this `namespace` (default: as you)")
+	home, checkHome := in.deployedInFlag("check as the ServiceAccount that manifests puts in this `namespace` (default: as you)")
 	return func(ctx context.Context, _ []string) error {
-		deployed := in.flags.Changed("deployed-in")
-		if err := manifests.ValidateNamespace(*home); deployed && err != nil {
-			return usageError{err}
+		if err := checkHome(); err != nil {
+			return err
 		}
 		config, _, err := connect(ctx)
 		if err != nil {
 			return err
 		}
-		o, who := in.operator, "you"
-		if deployed {
-			o, who = o.AsDeployed(*home), manifests.User(o.Name, *home)
-			if config, err = actAs(ctx, config, who); err != nil {
-				return err
-			}
-		}
-		httpClient, err := rest.HTTPClientFor(config)
-		if err != nil {
-			return err
-		}
-		problems, err := o.Check(ctx, config, httpClient)
-		for _, warning := range o.Registry.Warnings() {
+		problems, who, err := in.check(ctx, config, *home)
+		for _, warning := range in.operator.Registry.Warnings() {
 			problems = append(problems, check.Problem{What: warning.What, Fix: warning.Fix, Warning: true})
 		}
 		if err = errors.Join(err, in.printProblems(problems)); err != nil {
@@ -46,6 +34,32 @@ func defineCheck(in *invocation) func(context.Context, []string) error {
 		}
 		return in.print("No problems found. Permissions were checked for %s.\n", who)
 	}
+}
+
+func (in *invocation) deployedInFlag(usage string) (home *string, check func() error) {
+	home = in.flags.String("deployed-in", "", usage)
+	return home, func() error {
+		if err := manifests.ValidateNamespace(*home); err != nil && in.flags.Changed("deployed-in") {
+			return usageError{err}
+		}
+		return nil
+	}
+}
+
+// check acts as the operator that is deployed in home or, if that is empty, as the user.
+func (in *invocation) check(ctx context.Context, config *rest.Config, home string) (problems []check.Problem, who string, err error) {
+	o, who := in.operator, "you"
+	if home != "" {
+		o, who = o.AsDeployed(home), manifests.User(o.Name, home)
+		if config, err = actAs(ctx, config, who); err != nil {
+			return nil, who, err
+		}
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err == nil {
+		problems, err = o.Check(ctx, config, httpClient)
+	}
+	return problems, who, err
 }
 
 // actAs impersonates a user, unless config is that user's own, as in the operator's Pod.

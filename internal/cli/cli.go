@@ -23,7 +23,7 @@ type command struct {
 }
 
 // commands starts with the default one.
-var commands = []command{runCommand, manifestsCommand, checkCommand, explainCommand, retryCommand, releaseCommand}
+var commands = []command{runCommand, manifestsCommand, checkCommand, planCommand, explainCommand, retryCommand, migrateCommand, releaseCommand}
 
 // invocation is one use of the command line.
 type invocation struct {
@@ -40,6 +40,9 @@ func Main(ctx context.Context, o *operator.Operator, program string, args []stri
 	err := dispatch(ctx, &invocation{operator: o, stdout: stdout, stderr: stderr}, program, args)
 	if err == nil {
 		return 0
+	}
+	if errors.Is(err, errChanges) {
+		return 3
 	}
 	if _, usage := errors.AsType[usageError](err); usage {
 		_, _ = fmt.Fprintf(stderr, "%s: %v (see %s --help)\n", program, err, program)
@@ -64,7 +67,7 @@ func dispatch(ctx context.Context, in *invocation, program string, args []string
 			return err
 		}
 	}
-	if in.flags.Lookup("verbose") != nil {
+	if verbose := in.flags.Lookup("verbose"); verbose != nil && verbose.Value.Type() == "count" {
 		args = joinVerbosity(args)
 	}
 	switch err := in.flags.Parse(args); {

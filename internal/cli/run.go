@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"strings"
 
@@ -21,9 +22,13 @@ func defineRun(in *invocation) func(context.Context, []string) error {
 	in.flags.DurationVar(&o.Grace, "grace-period", o.Grace, "how long running handlers may go on after SIGTERM")
 	verbosity := in.flags.CountP("verbose", "v", "log more: -v or -v 1 for every call, -v 2 and up for the libraries too")
 	format := in.flags.String("log-format", "auto", "text or json; auto is text on a terminal")
+	checkCRDFlags := in.crdFlags("create or update the operator's own CRDs first, keeping the fields that have values")
 	in.servingFlags()
 	in.webhookFlags()
 	return func(ctx context.Context, _ []string) error {
+		if err := checkCRDFlags(); err != nil {
+			return err
+		}
 		if o.Log.GetSink() == nil || in.flags.Changed("log-format") || in.flags.Changed("verbose") {
 			var err error
 			if o.Log, err = logging.New(in.stderr, *format, *verbosity); err != nil {
@@ -47,9 +52,20 @@ func defineRun(in *invocation) func(context.Context, []string) error {
 	}
 }
 
+func (in *invocation) crdFlags(installUsage string) (check func() error) {
+	d := &in.operator.Deployment
+	in.flags.BoolVar(&d.InstallCRDs, "install-crds", d.InstallCRDs, installUsage)
+	in.flags.BoolVar(&d.AllowPruning, "allow-pruning", d.AllowPruning, "with --install-crds, drop fields from the schema although objects have values in them")
+	return func() error {
+		if d.AllowPruning && !d.InstallCRDs {
+			return usageError{errors.New("--allow-pruning has no effect without --install-crds: add that, or remove it")}
+		}
+		return nil
+	}
+}
+
 func (in *invocation) servingFlags() {
 	o, flags := in.operator, in.flags
-	flags.BoolVar(&o.Deployment.InstallCRDs, "install-crds", o.Deployment.InstallCRDs, "create or update the operator's own CRDs first")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "call handlers only while holding a Lease, so that several replicas can run")
 	flags.BoolVar(&o.Shard, "shard", o.Shard, "have every replica work, each on its share of the objects")
 	flags.StringVar(&o.LeaseNamespace, "leader-elect-namespace", o.LeaseNamespace, "namespace of the Lease (default: the Pod's, or the kubeconfig's)")

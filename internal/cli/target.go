@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -62,13 +61,17 @@ func (in *invocation) sessionFlags(namespaceUsage string) (open func(context.Con
 		if err != nil {
 			return nil, err
 		}
-		httpClient, err := rest.HTTPClientFor(config)
-		if err != nil {
-			return nil, err
-		}
-		cluster, err := kube.Connect(config, httpClient, string(in.operator.Name))
-		return &session{in, cluster, cmp.Or(*given, namespace)}, err
+		return in.newSession(config, cmp.Or(*given, namespace))
 	}
+}
+
+func (in *invocation) newSession(config *rest.Config, namespace string) (*session, error) {
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := kube.Connect(config, httpClient, string(in.operator.Name))
+	return &session{in, cluster, namespace}, err
 }
 
 // kinds returns each registered kind once, in the version that has the handlers.
@@ -127,7 +130,7 @@ func (s *session) givenNamespace() string {
 var errNoNamespaces = errors.New("the kind is in no namespace: leave out --namespace")
 
 // eachObject visits a kind's objects in one namespace or, if that is empty, in all that
-// are served. One namespace that fails does not keep the others from being read.
+// are served.
 func (s *session) eachObject(ctx context.Context, kind *registry.Kind, namespace string, visit func(*kube.Resource, *object.Object)) error {
 	resource, err := s.cluster.Discover(ctx, kind.GVK)
 	if err != nil {
@@ -140,21 +143,7 @@ func (s *session) eachObject(ctx context.Context, kind *registry.Kind, namespace
 		}
 		scope, _ = watcher.ParseScope([]string{namespace})
 	}
-	namespaces, fixed := scope.Names()
-	if !fixed || !resource.Namespaced {
-		namespaces = []string{metav1.NamespaceAll}
-	}
-	for _, namespace := range namespaces {
-		failure := resource.Each(ctx, namespace, object.Parser{Operator: s.operator.Name, Kind: kind.GVK}, func(o *object.Object) {
-			if scope.Contains(o.Namespace) {
-				visit(resource, o)
-			}
-		})
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("list %s: %w", resource.Plural, failure))
-		}
-	}
-	return err
+	return watcher.Each(ctx, resource, scope, s.operator.Name, func(o *object.Object) { visit(resource, o) })
 }
 
 // target is one object, as the command line names it.

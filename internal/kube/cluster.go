@@ -152,6 +152,18 @@ func (c *Cluster) Discover(ctx context.Context, kind schema.GroupVersionKind) (*
 	return nil, &NotServedError{kind}
 }
 
+// Versions lists those in which a group is served.
+func (c *Cluster) Versions(ctx context.Context, group string) (versions []string, err error) {
+	body, err := do(ctx, c.rest.Get().AbsPath("/apis", group))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("look up %s: %w", group, err)
+	}
+	for _, version := range gjson.GetBytes(body, "versions.#.version").Array() {
+		versions = append(versions, version.Str)
+	}
+	return versions, nil
+}
+
 func groupPath(kind schema.GroupVersionKind) string {
 	if kind.Group == "" {
 		return "/api/" + kind.Version

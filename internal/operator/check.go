@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/go-logr/logr"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,7 +26,7 @@ import (
 )
 
 // installCRDs applies the operator's CRDs, if it was asked to.
-func (o *Operator) installCRDs(ctx context.Context, config *rest.Config) error {
+func (o *Operator) installCRDs(ctx context.Context, config *rest.Config, log logr.Logger) error {
 	if !o.Deployment.InstallCRDs {
 		return nil
 	}
@@ -33,7 +34,7 @@ func (o *Operator) installCRDs(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	return crdinstall.Install(ctx, config, string(o.Name), crds)
+	return crdinstall.Install(ctx, config, crds, crdinstall.Options{FieldManager: string(o.Name), Log: log, Converts: o.Converts, AllowPruning: o.Deployment.AllowPruning})
 }
 
 // checkAtStart only logs, since what it finds may be mended while the operator runs.
@@ -90,7 +91,24 @@ func (o *Operator) Check(ctx context.Context, config *rest.Config, httpClient *h
 		failures = append(failures, err)
 	}
 	denied, err := check.Permissions(ctx, client, informed.Needs())
-	return append(problems, denied...), errors.Join(append(failures, err)...)
+	problems, failures = append(problems, denied...), append(failures, err)
+	endangered, err := o.checkStoredValues(ctx, cluster)
+	if len(endangered) > 0 {
+		check.AvoidApplying(problems)
+	}
+	return append(problems, endangered...), errors.Join(append(failures, err)...)
+}
+
+func (o *Operator) checkStoredValues(ctx context.Context, cluster *kube.Cluster) (problems []check.Problem, err error) {
+	if o.Deployment.InstallCRDs { // which has just said the same
+		return nil, nil
+	}
+	crds, err := o.CRDs()
+	for _, crd := range crds {
+		found, failure := check.StoredValues(ctx, cluster, crd, o.Converts(crd))
+		problems, err = append(problems, found...), errors.Join(err, failure)
+	}
+	return problems, err
 }
 
 func (o *Operator) kindsInUse() (kinds []schema.GroupVersionKind) {

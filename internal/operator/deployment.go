@@ -28,6 +28,8 @@ type Deployment struct {
 	Edits    []func(*appsv1.Deployment)
 	// InstallCRDs makes Run apply the CRDs first.
 	InstallCRDs bool
+	// AllowPruning lets it drop fields in which objects have values.
+	AllowPruning bool
 	// Rules hold in the served namespaces, and ClusterRules in all.
 	Rules, ClusterRules []rbacv1.PolicyRule
 	Resources           []Resource
@@ -183,6 +185,11 @@ func (o *Operator) buildCRDs(findComments commentFinder) ([]*apiextensionsv1.Cus
 	}
 	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
 	return crds, nil
+}
+
+// Converts reports whether the operator converts between the versions of a CRD.
+func (o *Operator) Converts(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	return o.Registry.ConvertsRaw(crd.Name) || slices.Contains(o.Registry.Converted(), schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
 }
 
 func (o *Operator) buildCRD(versions []*registry.Kind, findComments commentFinder) (*apiextensionsv1.CustomResourceDefinition, error) {

@@ -19,8 +19,9 @@ type (
 	gracefulKey struct{}
 )
 
-func (r *runner) withEngine(ctx context.Context) context.Context {
-	return context.WithValue(ctx, engineKey{}, r.engine)
+// WithEngine returns the context of an operator-level function.
+func WithEngine(ctx context.Context, e *engine.Engine) context.Context {
+	return context.WithValue(ctx, engineKey{}, e)
 }
 
 // EngineFrom returns the engine of the run that ctx comes from, or nil.

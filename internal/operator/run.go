@@ -37,7 +37,7 @@ func (o *Operator) Run(ctx context.Context) error {
 	}
 	config, err := o.Connect(ctx)
 	if err == nil {
-		err = o.installCRDs(ctx, config)
+		err = o.installCRDs(ctx, config, log)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -206,7 +206,7 @@ func (*runner) NeedLeaderElection() bool { return false }
 func (r *runner) Start(ctx context.Context) error {
 	r.running.Lock()
 	defer r.running.Unlock()
-	r.err = r.live(logr.NewContext(r.withEngine(ctx), r.log))
+	r.err = r.live(logr.NewContext(WithEngine(ctx, r.engine), r.log))
 	if ctx.Err() != nil && !r.joined {
 		return nil // await returns it; a stopping manager would only log it
 	}

@@ -106,6 +106,8 @@ type Handler struct {
 	// These two are for adapters' sync handlers. InMemory keeps the handler's progress
 	// out of the ledger, and PlainChildren has its children made as a plain client would.
 	InMemory, PlainChildren bool
+	// RunsProgram is set if an adapter's handler runs a program that cannot be held to a dry run.
+	RunsProgram bool
 	// Hold is the delete handler that keeps the finalizer for a sync handler, or nil.
 	// HoldFor leads back. A hold is never called: it is only owed or not.
 	Hold, HoldFor *Handler

@@ -89,6 +89,14 @@ func (k *Kind) Handler(id string) *Handler {
 	return nil
 }
 
+// HasResultOf reports whether an object's status has a result that only one handler can have returned.
+func (k *Kind) HasResultOf(h *Handler, subject Subject) bool {
+	isShared := slices.ContainsFunc(k.Handlers, func(other *Handler) bool {
+		return other != h && other.HoldFor == nil && other.ResultPath.Overlaps(h.ResultPath)
+	})
+	return !h.ResultPlaced && !isShared && subject.Field(append(fieldpath.Path{"status"}, h.ResultPath...)) != ""
+}
+
 // WatchedPaths are all the paths that the kind's handlers name.
 func (k *Kind) WatchedPaths() []fieldpath.Path {
 	var paths []fieldpath.Path

@@ -25,6 +25,8 @@ type Resource struct {
 	Scope string
 	// Name, unless nil, gives the thing's name for a *T. Calls for one name take turns.
 	Name func(decoded any) string
+	// OnlyObserved is set if the thing is never changed.
+	OnlyObserved bool
 	// DeletedAfter are the resources that must be gone before this one is deleted.
 	DeletedAfter []*Handler
 }
@@ -72,8 +74,8 @@ type ResourceSession interface {
 	// SetWork tells the handler's pieces of work apart in the idempotency key. With
 	// ofState, so does the object's essence.
 	SetWork(work string, ofState bool)
-	// Act runs a change to the outside world: "Create", "Update" or "Delete".
-	Act(ctx context.Context, action string, change func() (id string, err error)) (id string, err error)
+	// Act runs a change to the outside world: "Create", "Update" or "Delete". about says what it is for.
+	Act(ctx context.Context, action, about string, change func() (id string, err error)) (id string, err error)
 }
 
 // Rival is another object's record for the same resource.

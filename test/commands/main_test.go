@@ -3,18 +3,40 @@ package commands
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/cli"
+	"github.com/gopf-dev/gopf/internal/deploy/schematool/upstream"
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
-func TestMain(m *testing.M) { bed.Main(m, sandbox.Options{NoControllerManager: true}) }
+// TestMain puts this program in PATH as the gopf tool, which saves building that.
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "gopf" {
+		must(upstream.Serve(context.Background(), os.Stdin, os.Stdout))
+		os.Exit(0)
+	}
+	self, err := os.Executable()
+	must(err)
+	dir, err := os.MkdirTemp("", "gopf-tool-")
+	must(err)
+	must(os.Symlink(self, filepath.Join(dir, "gopf")))
+	must(os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH")))
+	bed.Main(m, sandbox.Options{NoControllerManager: true}, func() error { return os.RemoveAll(dir) })
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
 
 // program is an operator's command line. It returns the output and the exit code.
 type program func(args ...string) (stdout, stderr string, code int)

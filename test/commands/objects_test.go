@@ -47,7 +47,7 @@ func TestExplainFollowsAnObjectsLife(t *testing.T) {
 	run := b.Start(register)
 	b.Widgets.AwaitReady("w", "True")
 	run.Stop()
-	b.Contains(explain(), "Ledger: in status.gopf", "make create done", "gold update not matching", "drop delete not due owed when",
+	b.Contains(explain(), "Ledger: in status.gopf", "make create not due the object is created; the ledger does not say", "gold update not matching", "drop delete not due owed when",
 		"sync sync unknown", "tick timer unknown", "resume resume unknown")
 
 	b.Widgets.Patch("w", `{spec: {size: l, color: red}}`)

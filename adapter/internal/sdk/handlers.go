@@ -65,7 +65,7 @@ func (w *Watch) Register(op handler.Registry, h Handlers) {
 	})
 	adapt.Give(op, kind, h.SyncID, h.SyncTraits...)
 	for _, id := range []string{h.SyncID, h.DeleteID, inheritedID} {
-		adapt.Give(op, kind, id, adapt.NoTimeout)
+		adapt.Give(op, kind, id, adapt.NoTimeout, adapt.RunsProgram)
 	}
 }
 

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/gopf-dev/gopf/finalizer"
 	"github.com/gopf-dev/gopf/internal/data/redact"
@@ -75,11 +73,7 @@ func (e *explanation) line(label, format string, args ...any) {
 
 // safe makes text that others wrote fit for one line of a terminal.
 func (e *explanation) safe(text string) string {
-	text = redact.Cut(e.secrets.Hide(text))
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
+	return redact.Printable(redact.Cut(e.secrets.Hide(text)))
 }
 
 func (e *explanation) describeLedger() {
@@ -208,7 +202,7 @@ func (e *explanation) describeHandlers() {
 	_, _ = fmt.Fprint(table, "\nHANDLER\tON\tSTATE\tDETAILS\n")
 	for _, s := range e.plan.Standings {
 		state, details := e.stand(s)
-		lines := slices.Concat([]string{details}, e.thing(s), e.history(s.Record), e.dependencies(s))
+		lines := slices.Concat([]string{details}, backfill(s), e.thing(s), e.history(s.Record), e.dependencies(s))
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.Handler.ID, s.Handler.Cause, state, strings.Join(lines, "\n\t\t\t"))
 	}
 	_ = table.Flush() // a strings.Builder does not fail

@@ -59,12 +59,16 @@ func (e *explanation) stand(s plan.Standing) (state, details string) {
 		return "unknown", note
 	case s.Phase == plan.Later:
 		return "retrying", fmt.Sprintf("next try at %s (in %v)", stamp(s.At), s.At.Sub(e.now).Round(time.Second))
+	case s.Phase == plan.Due && s.Why == plan.IsBackfilled:
+		return "backfill", "the object was created without it; a call may be under way, or wait for its turn"
 	case s.Phase == plan.Due:
 		return "due", s.Why + e.changedPaths(s) + "; a call may be under way"
 	case s.Handler.Cause == registry.Update && s.Record.Changes == 0:
 		return string(plan.Dormant), "it has had no change to handle"
 	case s.Handler.Cause == registry.Update:
 		return string(s.Phase), fmt.Sprintf("changes handled: %d", s.Record.Changes)
+	case s.Handler.Cause == registry.Create && s.Record.State == ledger.Idle && !e.kind.HasResultOf(s.Handler, e.object):
+		return string(plan.Dormant), "the object is created; the ledger does not say whether this build's handler took part"
 	}
 	return string(s.Phase), "it is not called again"
 }
@@ -109,6 +113,14 @@ func (e *explanation) history(record ledger.Record) (lines []string) {
 		lines = append(lines, "steps done: "+e.safe(strings.Join(slices.Sorted(maps.Keys(record.Steps)), ", ")))
 	}
 	return lines
+}
+
+// backfill marks work that is for an object which was created without the handler, once it has begun.
+func backfill(s plan.Standing) []string {
+	if s.Backfill && s.Why != plan.IsBackfilled && s.Phase != plan.Unmatched {
+		return []string{"this is a backfill, and holds up no other handler"}
+	}
+	return nil
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

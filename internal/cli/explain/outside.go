@@ -5,26 +5,15 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/engine/requires"
-	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
-
-// others is plan.Others with no process to ask: it knows objects, and takes all else to be in order.
-type others struct{ *requires.Graph }
-
-func (others) CanCall(*registry.Handler, *object.Object) bool      { return true }
-func (others) Availability(*registry.Dependency) plan.Availability { return plan.Available }
-
-func (o others) Target(dependent, target plan.Ref) (plan.Target, bool) {
-	return o.Graph.Target(dependent, target), true
-}
 
 func (e *explanation) findObstacles(kind *plan.Kind) []plan.Obstacle {
 	if e.around == nil {
 		return nil
 	}
-	found := plan.Obstacles(kind, e.object, e.facts, others{e.around})
+	found := plan.Obstacles(kind, e.object, e.facts, requires.Alone{Graph: e.around})
 	e.obstacles = map[*registry.Handler]string{}
 	for i, obstacle := range found {
 		e.obstacles[e.kind.Handlers[i]] = obstacle.Message

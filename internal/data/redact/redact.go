@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,7 +22,8 @@ const (
 	MaxMessage = 1000
 	// Shorter values turn up in any text by chance, and hiding them would give them away.
 	minSecret = 4
-	mask      = "[redacted]"
+	// Mask stands in for a secret.
+	Mask = "[redacted]"
 )
 
 // Paths returns the paths of a kind whose values are secret, given those that the user named.
@@ -113,7 +115,7 @@ func (s Secrets) Hide(text string) string {
 		switch {
 		case at < maskedTo:
 		case end > 0:
-			hidden.WriteString(mask)
+			hidden.WriteString(Mask)
 		default:
 			hidden.WriteByte(text[at])
 		}
@@ -165,4 +167,12 @@ func Cut(text string) string {
 		end--
 	}
 	return text[:end] + "..."
+}
+
+// Printable makes text that others wrote fit for one line of a terminal.
+func Printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }

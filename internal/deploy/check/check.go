@@ -22,9 +22,14 @@ type Problem struct {
 	What, Fix string
 	// Warning is set if the operator may well work in spite of it.
 	Warning bool
+	// Denied is set if it is a missing permission.
+	Denied bool
 }
 
-const reviewsAtOnce = 4
+const (
+	reviewsAtOnce = 4
+	applyOr       = "apply the output of the manifests command, or "
+)
 
 // Permissions asks the API server whether the client's user is granted each need.
 func Permissions(ctx context.Context, client authorizationclient.AuthorizationV1Interface, needs []permission.Need) ([]Problem, error) {
@@ -78,7 +83,8 @@ func lacking(missing []permission.Need) Problem {
 		role = "Role in " + missing[0].Namespace
 	}
 	return Problem{
-		What: fmt.Sprintf("no permission to %s %s (needed %s)", strings.Join(rule.Verbs, ", "), missing[0].Target(), strings.Join(reasons, ", and ")),
-		Fix:  fmt.Sprintf("apply the output of the manifests command, or add this rule to the operator's %s: %s", role, jsondoc.Text(rule)),
+		What:   fmt.Sprintf("no permission to %s %s (needed %s)", strings.Join(rule.Verbs, ", "), missing[0].Target(), strings.Join(reasons, ", and ")),
+		Fix:    fmt.Sprintf(applyOr+"add this rule to the operator's %s: %s", role, jsondoc.Text(rule)),
+		Denied: true,
 	}
 }

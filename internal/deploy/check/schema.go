@@ -19,7 +19,7 @@ import (
 type props = apiextensionsv1.JSONSchemaProps
 
 // InstallFix is the fix for a CRD of the operator's own that is missing or out of date.
-const InstallFix = "apply the output of the manifests command, or use run --install-crds"
+const InstallFix = applyOr + "use run --install-crds"
 
 // Schema finds what the cluster would prune from a custom kind's objects. defined
 // is the schema that the operator derives for the kind, or nil.

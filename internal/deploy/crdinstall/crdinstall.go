@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
+	"github.com/gopf-dev/gopf/internal/deploy/pruning"
 	"github.com/gopf-dev/gopf/internal/kube"
 )
 
@@ -30,8 +32,20 @@ const (
 
 type definition = apiextensionsv1.CustomResourceDefinition
 
+// Options adjust Install.
+type Options struct {
+	FieldManager string
+	Log          logr.Logger
+	// Converts reports whether the operator converts between a CRD's versions.
+	Converts func(*definition) bool
+	// AllowPruning drops fields although objects have values in them.
+	AllowPruning bool
+}
+
 // Install applies the CRDs, and waits until each is established and can be found.
-func Install(ctx context.Context, config *rest.Config, fieldManager string, crds []*definition) error {
+func Install(ctx context.Context, config *rest.Config, crds []*definition, options Options) error {
+	config = rest.CopyConfig(config)
+	config.Timeout = patience
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err
@@ -41,11 +55,11 @@ func Install(ctx context.Context, config *rest.Config, fieldManager string, crds
 	if err != nil {
 		return err
 	}
-	cluster, err := kube.Connect(config, httpClient, fieldManager)
+	cluster, err := kube.Connect(config, httpClient, options.FieldManager)
 	if err != nil {
 		return err
 	}
-	in := installer{client.CustomResourceDefinitions(), cluster, fieldManager, time.Now()}
+	in := installer{options, client.CustomResourceDefinitions(), cluster, time.Now()}
 	for _, step := range []func(context.Context, *definition) error{in.save, in.checkServed} {
 		for _, crd := range crds {
 			err := repeat(ctx, func(ctx context.Context) error { return step(ctx, crd) })
@@ -65,8 +79,8 @@ type notYet struct{ error }
 
 func repeat(ctx context.Context, try func(context.Context) error) (err error) {
 	// The last try's error says more than the poll's own.
-	_ = wait.PollUntilContextTimeout(ctx, pause, patience, true, func(ctx context.Context) (bool, error) {
-		err = try(ctx)
+	_ = wait.PollUntilContextTimeout(ctx, pause, patience, true, func(context.Context) (bool, error) {
+		err = try(ctx) // which may list objects for longer than the poll lasts
 		_, passing := errors.AsType[notYet](err)
 		return !passing && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err), nil
 	})
@@ -74,31 +88,56 @@ func repeat(ctx context.Context, try func(context.Context) error) (err error) {
 }
 
 type installer struct {
-	crds         crdclient.CustomResourceDefinitionInterface
-	cluster      *kube.Cluster
-	fieldManager string
-	began        time.Time
+	Options
+	crds    crdclient.CustomResourceDefinitionInterface
+	cluster *kube.Cluster
+	began   time.Time
 }
 
 func (in installer) save(ctx context.Context, crd *definition) error {
 	current, err := in.crds.Get(ctx, crd.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		_, err = in.crds.Create(ctx, crd, metav1.CreateOptions{FieldManager: in.fieldManager})
+		_, err = in.crds.Create(ctx, crd, metav1.CreateOptions{FieldManager: in.FieldManager})
 	case err != nil:
 	case current.DeletionTimestamp != nil:
 		// Waiting would not do: its objects may be held by the finalizer of the operator that waits.
 		err = errors.New("it is being deleted: run without --install-crds, or use the release command, until its objects are gone")
 	default:
-		current.Spec = merged(current, crd)
-		_, err = in.crds.Update(ctx, current, metav1.UpdateOptions{FieldManager: in.fieldManager})
+		err = in.update(ctx, current, crd.DeepCopy())
 	}
 	return err
 }
 
-// merged is the wanted spec, plus the versions that objects may still be stored in,
+func (in installer) update(ctx context.Context, current, wanted *definition) error {
+	losses := pruning.Find(ctx, in.cluster, current, wanted, in.Converts(wanted) || HasWebhook(current))
+	if !in.AllowPruning {
+		losses.KeepIn(wanted, current)
+	}
+	current.Spec = Merged(current, wanted)
+	if _, err := in.crds.Update(ctx, current, metav1.UpdateOptions{FieldManager: in.FieldManager}); err != nil || len(losses.All) == 0 {
+		return err
+	}
+	log := in.Log.WithValues("crd", current.Name, "fields", losses.String())
+	if losses.Uncounted != nil {
+		log = log.WithValues("cause", losses.Uncounted.Error())
+	}
+	if in.AllowPruning {
+		log.Info("Dropped fields from a CRD, and their values with them")
+	} else {
+		log.Info("Kept fields in a CRD that this build lacks, so as to lose no value", "fix", "add --allow-pruning once the values may be lost")
+	}
+	return nil
+}
+
+// HasWebhook reports whether a webhook converts between a CRD's versions.
+func HasWebhook(crd *definition) bool {
+	return crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// Merged is the wanted spec, plus the versions that objects may still be stored in,
 // and the conversion settings with their CA bundle, which are not the CRD's to set.
-func merged(current, wanted *definition) apiextensionsv1.CustomResourceDefinitionSpec {
+func Merged(current, wanted *definition) apiextensionsv1.CustomResourceDefinitionSpec {
 	spec := *wanted.Spec.DeepCopy()
 	spec.Conversion = current.Spec.Conversion
 	for _, version := range current.Spec.Versions {

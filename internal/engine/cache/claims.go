@@ -46,14 +46,9 @@ func (c *Cache[S]) noteClaims(e *Entry[S]) {
 	delete(all.byEntry, e)
 	for _, h := range c.Kind.Handlers {
 		record := resourceOf(found.Ledger, h)
-		texts := []string{record.ID, record.NextName}
-		if record.Stage == ledger.Creating && record.Name != record.ID {
-			texts = append(texts, record.Name)
-		}
-		for _, text := range texts {
-			if t := (thing{h, strings.Clone(text)}); text != "" && record.Stage != ledger.Missing {
-				all.byThing[t], all.byEntry[e] = append(all.byThing[t], claim[S]{e, record}), append(all.byEntry[e], t)
-			}
+		for _, text := range record.Claims() {
+			t := thing{h, strings.Clone(text)}
+			all.byThing[t], all.byEntry[e] = append(all.byThing[t], claim[S]{e, record}), append(all.byEntry[e], t)
 		}
 	}
 }

@@ -58,6 +58,8 @@ type Info struct {
 	Attempt int
 	// Message gives an error's text without the object's secret values.
 	Message func(error) string
+	// About names, for an Actor, the thing and its drift.
+	About string
 }
 
 // Middleware must call next once and return its error.

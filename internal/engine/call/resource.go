@@ -72,9 +72,11 @@ func (c *Call) SetWork(work string, ofState bool) {
 }
 
 // Act is part of registry.Session.
-func (c *Call) Act(ctx context.Context, action string, change func() (string, error)) (string, error) {
+func (c *Call) Act(ctx context.Context, action, about string, change func() (string, error)) (string, error) {
 	if c.setting.Actor != nil {
-		return c.setting.Actor(ctx, c.info(), action, change)
+		info := c.info()
+		info.About = about
+		return c.setting.Actor(ctx, info, action, change)
 	}
 	return change()
 }

@@ -22,6 +22,8 @@ type Start struct {
 	// Attempt names the call in news and effects. Its fields are the planner's own.
 	Attempt *Attempt
 	Handler *registry.Handler
+	// Why is that of the handler's Standing.
+	Why string
 	// Object is the version that the handler gets, and Decoded its *T.
 	Object  *object.Object
 	Decoded any

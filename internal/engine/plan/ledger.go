@@ -82,7 +82,7 @@ func (p *planner) openLedger() {
 	if p.Object.Deleting {
 		return
 	}
-	if p.Kind.Unmatched != registry.KeepUnmatched && !p.wanted() {
+	if p.Ledger.Unmatched = !p.wanted(); p.Ledger.Unmatched && p.Kind.Unmatched != registry.KeepUnmatched {
 		p.Ledger.Leaving = true
 	}
 	if p.unadmitted = p.isUnadmitted(); !p.Ledger.Leaving && !p.unadmitted {

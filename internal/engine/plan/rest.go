@@ -67,10 +67,17 @@ func (s *step) end() {
 		return
 	}
 	// Filters may read what the write has added to the status, and its echo wakes nothing.
-	if s.kind.readsStatus && s.base() != e.planned {
+	if s.base() != e.planned && (s.kind.readsStatus || s.gainedDefaults(e.planned)) {
 		e.Wake, e.Settled, e.Patient = s.Now, false, false
 	}
 	s.rest(e.Rest)
+}
+
+// gainedDefaults reports whether a write to the status has changed the essence. No webhook
+// can do that, but the defaults of a new storage version do, once.
+func (s *step) gainedDefaults(before *object.Object) bool {
+	layout := s.layout()
+	return layout != nil && layout.Ledger && s.base().Guess == object.NoGuess && s.base().Essence() != before.Essence()
 }
 
 func (s *step) marks(next Plan) (marks []Mark) {

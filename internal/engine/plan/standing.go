@@ -10,6 +10,14 @@ import (
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
+// The reasons for a call that the commands go by.
+const (
+	IsBackfilled    = "it is backfilled"
+	WaitIsOver      = "its wait is over"
+	RetryIsDue      = "its retry is due"
+	OperatorStarted = "the operator started"
+)
+
 // stand works out one handler's standing, as if it were the only one.
 func (p *planner) stand(i int, h *registry.Handler) Standing {
 	s := Standing{Handler: h, Record: p.record(h), Phase: Settled}
@@ -33,7 +41,7 @@ func (p *planner) stand(i int, h *registry.Handler) Standing {
 			s.Phase = Settled
 		}
 	case s.Backfill && s.Record.State == ledger.Idle:
-		s.Phase, s.Why = Due, "it is backfilled"
+		s.Phase, s.Why = Due, IsBackfilled
 	case s.Record.State == ledger.Owed:
 		s.Phase, s.Why = Due, "it has not completed yet"
 	case s.Record.State != ledger.Idle:
@@ -51,16 +59,16 @@ func (p *planner) resume(s *Standing, slot Slot) {
 	case p.Object.Gone && s.Record.State != ledger.Failed:
 		s.Why = "it is the last chance"
 	case s.Record.State == ledger.Waiting:
-		s.At, s.Why = slot.waitUntil, "its wait is over"
+		s.At, s.Why = slot.waitUntil, WaitIsOver
 	case s.Record.Target != p.target(s.Handler, p.stateFor(s.Handler, s.Record)):
 		s.Why = "the object changed since it failed"
 	case slot.poked:
 		s.Why = "a child or related object changed since it failed"
 	case s.Record.State == ledger.Retrying:
-		s.At, s.Why = s.Record.Next.Time(), "its retry is due"
+		s.At, s.Why = s.Record.Next.Time(), RetryIsDue
 	case s.Handler.Cause == registry.Sync && slot.lastEnd.IsZero():
 		// Only a call can tell which related objects might mend it.
-		s.Why = "the operator started"
+		s.Why = OperatorStarted
 	default:
 		s.Phase = Resting
 	}
@@ -81,7 +89,7 @@ func (p *planner) begin(s *Standing, slot Slot) {
 		s.Why = "it is not running"
 	case registry.Resume:
 		if p.Memory.Resumed || p.Memory.Inherited && !p.anyMatch(func(h *registry.Handler) bool { return h.Cause == registry.Create }) {
-			s.Why = "the operator started"
+			s.Why = OperatorStarted
 		}
 	case registry.Sync:
 		switch {

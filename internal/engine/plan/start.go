@@ -33,7 +33,7 @@ func (s *step) callDue(due Standing, next Plan) (moved bool, _ *Problem) {
 			return s.waitsFor(p), nil
 		}
 	}
-	start := &Start{Handler: h, Object: s.work.draft.View()}
+	start := &Start{Handler: h, Why: due.Why, Object: s.work.draft.View()}
 	var err error
 	if start.Decoded, err = s.decode(h); err == nil {
 		start.Claims, err = s.claims(h, start.Decoded)

@@ -46,6 +46,7 @@ type header struct {
 	Generation int64          `json:"generation,omitempty"`
 	Created    bool           `json:"created,omitempty"`
 	Leaving    bool           `json:"leaving,omitempty"`
+	Unmatched  bool           `json:"unmatched,omitempty"`
 	Ready      string         `json:"ready,omitempty"`
 	Settled    *baseline      `json:"settled,omitempty"`
 	Admitted   []types.UID    `json:"admitted,omitempty"`
@@ -82,7 +83,7 @@ func (l *Ledger) body() string {
 		return &baseline{Line: line, Extra: s.Extra, Sum: s.Sum, Foreign: s.Foreign}
 	}
 	head := header{
-		Version: l.Version, Generation: l.Generation, Created: l.Created, Leaving: l.Leaving,
+		Version: l.Version, Generation: l.Generation, Created: l.Created, Leaving: l.Leaving, Unmatched: l.Unmatched,
 		Ready: l.Ready, Settled: refer(l.Settled),
 		Admitted: l.Admitted, Excluded: l.Excluded, Requiring: l.Requiring,
 	}
@@ -167,7 +168,7 @@ func decodeContent(content string) (*Ledger, error) {
 	}
 	l := &Ledger{
 		UID: types.UID(fields[0]), Serial: serial, Version: head.Version, Generation: head.Generation,
-		Created: head.Created, Leaving: head.Leaving, Ready: head.Ready, Settled: resolve(head.Settled),
+		Created: head.Created, Leaving: head.Leaving, Unmatched: head.Unmatched, Ready: head.Ready, Settled: resolve(head.Settled),
 		Admitted: head.Admitted, Excluded: head.Excluded, Requiring: head.Requiring,
 	}
 	for _, stored := range head.Records {

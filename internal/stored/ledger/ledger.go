@@ -29,6 +29,9 @@ type Ledger struct {
 	Created bool
 	// Leaving is set while an object that stopped matching is being released.
 	Leaving bool
+	// Unmatched is set while no handler matches. Only the plan command reads it, to tell
+	// the objects that a new build would stop matching from those that have stopped already.
+	Unmatched bool
 	// Ready is the digest of the Ready condition that the operator last wrote,
 	// by which it knows its own from someone else's.
 	Ready string
@@ -145,7 +148,7 @@ func (l *Ledger) Equal(other *Ledger) bool {
 		return l == other
 	}
 	return l.UID == other.UID && l.Version == other.Version && l.Generation == other.Generation &&
-		l.Created == other.Created && l.Leaving == other.Leaving && l.Ready == other.Ready && l.Settled == other.Settled &&
+		l.Created == other.Created && l.Leaving == other.Leaving && l.Unmatched == other.Unmatched && l.Ready == other.Ready && l.Settled == other.Settled &&
 		slices.Equal(l.Admitted, other.Admitted) && slices.Equal(l.Excluded, other.Excluded) && l.Requiring == other.Requiring &&
 		sameRecords(l.Records, other.Records)
 }

@@ -1,5 +1,7 @@
 package ledger
 
+import "slices"
+
 // Resource is what an object knows of its thing outside the cluster. The zero
 // Resource knows of none, and leaves no trace in the ledger.
 type Resource struct {
@@ -26,6 +28,15 @@ type Resource struct {
 	// Remakes and Updates count what has been done, for idempotency keys.
 	Remakes int `json:"remakes,omitempty"`
 	Updates int `json:"updates,omitempty"`
+}
+
+// Claims are the ids and names that the record keeps other objects from.
+func (r Resource) Claims() []string {
+	texts := []string{r.ID, r.NextName}
+	if r.Stage == Creating && r.Name != r.ID {
+		texts = append(texts, r.Name)
+	}
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" || r.Stage == Missing })
 }
 
 // Stage is how far an object has come with its thing.

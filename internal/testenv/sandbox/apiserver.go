@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"os"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -9,6 +10,10 @@ import (
 func (s *Sandbox) startAPIServer(opts Options) error {
 	launcher, err := s.workspace.launcher(apiServerName, s.binaries.apiServer)
 	if err != nil {
+		return err
+	}
+	policy := s.workspace.path("audit-policy.json")
+	if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {
 		return err
 	}
 	s.plane.APIServer = &envtest.APIServer{
@@ -19,6 +24,8 @@ func (s *Sandbox) startAPIServer(opts Options) error {
 		StopTimeout:  startTimeout,
 	}
 	s.plane.APIServer.Configure().
+		Set("audit-policy-file", policy).
+		Set("audit-log-path", s.workspace.path(auditLogName)).
 		Set("bind-address", "127.0.0.1").
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none") // it refuses a loopback address
