@@ -76,6 +76,8 @@ linters:
               desc: an operator links no test code
             - pkg: github.com/gopf-dev/gopf/internal/testenv
               desc: an operator links no test code
+            - pkg: github.com/gopf-dev/gopf/internal/image
+              desc: an operator does not link what builds its image
         operatortest:
           list-mode: lax
           files:

@@ -26,7 +26,8 @@ import (
 var reportPlugin []byte
 
 const (
-	inventory    = `localhost ansible_connection=local ansible_python_interpreter="{{ ansible_playbook_python }}"` + "\n"
+	// Modules are copied to remote_tmp, by default in the home directory, which a Pod cannot write.
+	inventory    = `localhost ansible_connection=local ansible_python_interpreter="{{ ansible_playbook_python }}" ansible_remote_tmp="{{ lookup('env', 'TMPDIR') }}"` + "\n"
 	maxReport    = 1 << 20
 	maxVerbosity = 7
 )

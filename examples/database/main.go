@@ -15,7 +15,7 @@ import (
 	"github.com/gopf-dev/gopf/timer"
 )
 
-// Database names only the fields that the handlers need.
+// Database is kept as a ConfigMap. The type names only the fields that the handlers need.
 type Database struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {

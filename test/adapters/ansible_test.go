@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,14 +22,7 @@ import (
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
-var installAnsible = sync.OnceValues(exec.Command("../../.ci/install-program", "ansible").CombinedOutput)
-
-func needAnsible(b *bed.Bed) {
-	b.T.Helper()
-	if out, err := installAnsible(); err != nil {
-		b.T.Fatalf("%v: %s", err, out)
-	}
-}
+func needAnsible(b *bed.Bed) { b.Installed("ansible") }
 
 func startAnsible(b *bed.Bed, watches string, options ansible.Options) *bed.Run {
 	b.T.Helper()

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -23,20 +22,7 @@ import (
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
-var installHelm = sync.OnceValues(func() ([]byte, error) {
-	install := exec.Command("../../.ci/install-program", "helm")
-	install.Stderr = os.Stderr
-	return install.Output()
-})
-
-func helmProgram(b *bed.Bed) string {
-	b.T.Helper()
-	path, err := installHelm()
-	if err != nil {
-		b.T.Fatalf("helm is missing (%v): put Helm 3.13 or later in PATH, or install micromamba so that it can be fetched", err)
-	}
-	return strings.TrimSpace(string(path))
-}
+func helmProgram(b *bed.Bed) string { return b.Installed("helm") }
 
 // helmCLI runs helm as a person would.
 func helmCLI(b *bed.Bed, args ...string) string {
@@ -78,10 +64,19 @@ func sdkExample(b *bed.Bed, adapter string, args ...string) {
 	var crd apiextensionsv1.CustomResourceDefinition
 	b.Must(yaml.UnmarshalStrict(text, &crd))
 	b.Install(&crd)
-	b.Spawn(gopf(b), append([]string{
+	spawnAsInAPod(b, append([]string{
 		"run", adapter, "--watches-file", filepath.Join(dir, "watches.yaml"), "--rbac", filepath.Join(dir, "rbac.yaml"),
 		"--kubeconfig", b.Sandbox.Kubeconfig, "--namespace", b.Namespace,
 		"--health-probe-bind-address=0", "--metrics-bind-address=0", // in a Pod, the SDK's ports would open
+	}, args...)...)
+}
+
+// spawnAsInAPod runs gopf where only the temporary directory can be written, and Ansible has its defaults.
+func spawnAsInAPod(b *bed.Bed, args ...string) {
+	b.T.Helper()
+	b.Spawn(b.Installed("bwrap"), append([]string{
+		"--die-with-parent", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--bind", os.TempDir(), os.TempDir(),
+		"--setenv", "HOME", "/nonexistent", "--unsetenv", "ANSIBLE_PIPELINING", gopf(b),
 	}, args...)...)
 }
 

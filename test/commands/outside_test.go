@@ -168,8 +168,8 @@ func TestManifestsGrantWhatRequiresNeeds(t *testing.T) {
 	granted := slices.DeleteFunc(grants(deployed), func(line string) bool { return strings.Contains(line, "lease") || strings.Contains(line, "events") })
 	b.Equal("grants", granted, []string{
 		": namespaces get,list,watch", ": planets get,list,watch",
-		b.Namespace + ": gadgets delete,get,list,patch,watch", b.Namespace + ": gadgets/status patch",
-		b.Namespace + ": widgets get,list,patch,watch", b.Namespace + ": widgets/status patch",
+		b.Namespace + ": gadgets delete,get,list,patch,update,watch", b.Namespace + ": gadgets/status patch,update",
+		b.Namespace + ": widgets get,list,patch,update,watch", b.Namespace + ": widgets/status patch,update",
 	})
 	deployed.apply()
 	b.UseIdentity(deployed.account())

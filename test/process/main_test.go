@@ -32,6 +32,8 @@ func TestMain(m *testing.M) {
 		replicaOperator(name, replica).Main()
 	case "library":
 		runAsLibrary(argument)
+	case "pod":
+		runInPodNetwork(argument)
 	default:
 		bed.Main(m, sandbox.Options{NoControllerManager: true})
 	}

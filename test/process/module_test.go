@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gopf-dev/gopf/internal/testenv/testcluster"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
 
@@ -114,7 +113,7 @@ func TestFromOutsideTheCheckout(t *testing.T) {
 	version := fmt.Sprint(versionPrefix, time.Now().UnixNano())
 	env := publish(b, version).env
 	t.Run("README", func(t *testing.T) { runReadmeOperator(shell{bed.New(t), env}, version) })
-	t.Run("new", func(t *testing.T) { installAndStartProjects(shell{bed.New(t), env}, version) })
+	t.Run("tutorial", func(t *testing.T) { installAndStartProjects(shell{bed.New(t), env}, version) })
 }
 
 func installAndStartProjects(sh shell, version string) {
@@ -124,14 +123,7 @@ func installAndStartProjects(sh shell, version string) {
 	sh.run(home, gopf, "new", "published")
 	used := sh.run(filepath.Join(home, "published"), "go", "list", "-deps", "-test", "-f", "{{.Module}}")
 	b.Contains(used, "\n"+module+" "+version+"\n")
-
-	clone, err := filepath.Abs(checkout)
-	b.Must(err)
-	project := filepath.Join(home, "my projects", "web-site-operator")
-	sh.run(home, gopf, "new", project, "--clone", clone)
-	b.Equal("files that gofmt would change", sh.run(project, filepath.Join(sh.run(home, "go", "env", "GOROOT"), "bin", "gofmt"), "-l", "."), "")
-	// Like a user's, this test starts its own sandbox.
-	b.Contains(sh.with(testcluster.PoolVariable+"=").run(project, goBuilding("test", "-v")...), "--- PASS: TestLifecycle")
+	followTutorial(sh, gopf)
 }
 
 func runReadmeOperator(sh shell, version string) {
