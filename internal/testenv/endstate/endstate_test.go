@@ -22,7 +22,7 @@ func stateOf(t *testing.T, n Normalizer, manifest string) State {
 }
 
 func TestOnlyRealDifferencesShow(t *testing.T) {
-	want := stateOf(t, Normalizer{"ns-1", map[string]string{"db-aaaaa": "db-"}}, `
+	want := stateOf(t, Normalizer{Namespace: "ns-1", Generated: map[string]string{"db-aaaaa": "db-"}}, `
 apiVersion: v1
 kind: Service
 metadata:
@@ -42,7 +42,7 @@ status:
 {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {password: YQ==, host: bnMtMQ==}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: gone}}`)
-	got := stateOf(t, Normalizer{"ns-2", map[string]string{"db-bbbbb": "db-"}}, `
+	got := stateOf(t, Normalizer{Namespace: "ns-2", Generated: map[string]string{"db-bbbbb": "db-"}}, `
 apiVersion: v1
 kind: Service
 metadata:
