@@ -55,6 +55,30 @@ func TestAReadByNameSubscribes(t *testing.T) {
 	awaitMessage(b, "nosy", "handler.FromAnyNamespace()")
 }
 
+func TestAChangeDuringACallEndsTheWaitThatItBegins(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			find := func() error {
+				_, err := handler.Related[corev1.ConfigMap](r, "v1", "ConfigMap").Get(r.Object.Namespace, "late")
+				return err
+			}
+			if find() == nil {
+				return "found", nil
+			}
+			b.Calls.Add("missed")
+			for ctx.Err() == nil && find() != nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil, handler.Wait(time.Hour, "it is not there")
+		}, handler.Watches("v1", "ConfigMap"))
+	})
+	b.Widgets.Create("w", "{}")
+	b.Eventually("the first call", func() bool { return len(b.Calls.With("missed")) == 1 })
+	b.Objects("v1", "ConfigMap").Create("late", "{}")
+	b.Widgets.Await("w", "status.sync", "found")
+}
+
 func TestAListSubscribes(t *testing.T) {
 	b := bed.New(t)
 	far := b.Objects("v1", "ConfigMap").In(b.NewNamespace("elsewhere"))

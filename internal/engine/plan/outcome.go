@@ -65,7 +65,10 @@ func (a *Attempt) Finish(in Input, outcome Outcome) {
 		}
 	case Waits:
 		record.State = ledger.Waiting
-		in.Memory.edit(h).waitUntil = in.Now.Add(outcome.Delay)
+		// What it waits for may have come while it ran.
+		if slot := in.Memory.edit(h); !slot.poked {
+			slot.waitUntil = in.Now.Add(outcome.Delay)
+		}
 	case Retries:
 		record.State, record.Next = ledger.Retrying, ledger.At(in.Now.Add(outcome.Delay))
 	case GaveUp:
