@@ -23,5 +23,17 @@ func ownGroup(cmd *exec.Cmd) {
 }
 
 func killGroup(leader *os.Process) {
-	_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // as a rule the group is empty by now
+	if syscall.Kill(-leader.Pid, syscall.SIGKILL) == nil { // as a rule the group is empty by now
+		go reap(leader.Pid)
+	}
+}
+
+// reap waits for the members of a group that have become our children. The first process
+// of a container inherits every orphan, and their remains would use up its process ids.
+func reap(group int) {
+	for {
+		if _, err := syscall.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
 }
