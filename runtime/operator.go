@@ -57,7 +57,7 @@ func (op *Operator) Main() {
 
 // Flags holds the program's own flags, which [Operator.Main] reads beside those of
 // its run and plan commands. Define them before Main, and read them in handlers.
-// On the command line they take two dashes.
+// On the command line they take one dash or two.
 func (op *Operator) Flags() *flag.FlagSet { return operator.Of(op).Flags }
 
 // AddTo runs the operator in an existing controller-runtime manager, with that

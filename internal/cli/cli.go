@@ -66,6 +66,7 @@ func dispatch(ctx context.Context, in *invocation, program string, args []string
 		if err := in.programFlags(); err != nil {
 			return err
 		}
+		args = in.withTwoDashes(args)
 	}
 	if verbose := in.flags.Lookup("verbose"); verbose != nil && verbose.Value.Type() == "count" {
 		args = joinVerbosity(args)

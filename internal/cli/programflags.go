@@ -4,6 +4,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 )
@@ -21,6 +23,24 @@ func (in *invocation) programFlags() (err error) {
 		in.flags.AddFlag(added)
 	})
 	return err
+}
+
+// withTwoDashes respells the program's flags that have one dash, as Go's flag package
+// allows. pflag would read -notify as the namespace "otify".
+func (in *invocation) withTwoDashes(args []string) []string {
+	args = slices.Clone(args)
+	for i := 0; i < len(args); i++ {
+		name, _, hasValue := strings.Cut(args[i], "=")
+		if name, hasDash := strings.CutPrefix(name, "-"); hasDash && in.operator.Flags.Lookup(name) != nil {
+			args[i] = "-" + args[i]
+		}
+		if long, isLong := strings.CutPrefix(args[i], "--"); isLong && !hasValue {
+			if f := in.flags.Lookup(long); f != nil && f.NoOptDefVal == "" {
+				i++ // its value
+			}
+		}
+	}
+	return args
 }
 
 // programFlag is set through its FlagSet, whose Visit then knows that it was given.

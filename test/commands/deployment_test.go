@@ -69,12 +69,16 @@ func TestProgramsOwnFlags(t *testing.T) {
 		flags.String("dsn", "", "where the database is")
 		flags.Bool("dry", false, "")
 		flags.Int("pool", 4, "")
+		flags.Bool("notify", false, "")
 	})
 	b.Contains(program.ok(t, "run", "--help"), "--dsn string", "where the database is")
 	b.Contains(program.fails(t, 2, "--dsn", "postgres://db", "--dry", "--log-format", "stop here"), "stop here")
 	given := map[string]string{}
 	flags.Visit(func(f *flag.Flag) { given[f.Name] = f.Value.String() })
 	b.Equal("the flags that were given", given, map[string]string{"dsn": "postgres://db", "dry": "true"})
+	b.Contains(program.fails(t, 2, "-notify", "-pool=5", "-dsn", "-dry", "--log-format", "stop here"), "stop here")
+	flags.VisitAll(func(f *flag.Flag) { given[f.Name] = f.Value.String() })
+	b.Equal("the flags with one dash", given, map[string]string{"dsn": "-dry", "dry": "false", "notify": "true", "pool": "5"})
 	b.Contains(program.fails(t, 2, "run", "--pool", "many"), `"many" for "--pool"`)
 	b.Contains(program.fails(t, 2, "manifests", "--dsn", "a"), "unknown flag")
 	for _, taken := range []string{"workers", "v", "help"} {
