@@ -107,10 +107,20 @@ func (e *Env) sendAsAccount(request *http.Request, next http.RoundTripper) (*htt
 	return response, nil
 }
 
-var rbacRefusal = regexp.MustCompile(`cannot (\w+) (?:resource "([^"]+)" in API group "([^"]*)"|path "([^"]+)")`)
+var (
+	rbacRefusal = regexp.MustCompile(`cannot (\w+) (?:resource "([^"]+)" in API group "([^"]*)"|path "([^"]+)")`)
+	// A role or a binding can grant only what its maker has. The server lists the rest in nearly Go's syntax.
+	unheldRule = regexp.MustCompile(`(?m)^\{(?:APIGroups|NonResourceURLs):\[.*\]\}$`)
+	ruleAsGo   = strings.NewReplacer(`:["`, `: []string{"`, `" "`, `", "`, `"]`, `"}`)
+)
 
 // note passes over the refusals of policies and quotas, which no rule would end.
 func (a *account) note(message string) {
+	if _, unheld, found := strings.Cut(message, "attempting to grant RBAC permissions not currently held:"); found {
+		for _, rule := range unheldRule.FindAllString(unheld, -1) {
+			a.add("the operator cannot grant what its manifests do not let it do: give runtime.New\n\truntime.WithPermissions(rbacv1.PolicyRule" + ruleAsGo.Replace(rule) + ")")
+		}
+	}
 	found := rbacRefusal.FindStringSubmatch(message)
 	if found == nil {
 		return
@@ -120,8 +130,11 @@ func (a *account) note(message string) {
 	if url != "" {
 		target = fmt.Sprintf("NonResourceURLs: []string{%q}", url)
 	}
-	refusal := fmt.Sprintf("the manifests do not let the operator %s %s: if that is a child, name its kind with handler.Owns, and otherwise give runtime.New\n"+
-		"\truntime.WithPermissions(rbacv1.PolicyRule{%s, Verbs: []string{%q}})", verb, cmp.Or(url, resource), target, verb)
+	a.add(fmt.Sprintf("the manifests do not let the operator %s %s: if that is a child, name its kind with handler.Owns, and otherwise give runtime.New\n"+
+		"\truntime.WithPermissions(rbacv1.PolicyRule{%s, Verbs: []string{%q}})", verb, cmp.Or(url, resource), target, verb))
+}
+
+func (a *account) add(refusal string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !slices.Contains(a.refusals, refusal) {

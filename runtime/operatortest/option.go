@@ -18,12 +18,12 @@ const (
 
 func (s setting) has(other setting) bool { return s&other != 0 }
 
-// AsDeployed, for [StartWith] and [Crash], runs the operator as the ServiceAccount of
-// its manifests, as they are when it serves all namespaces. A request that those do not
+// AsDeployed has [StartWith] or [Crash] run the operator as the ServiceAccount of its
+// manifests, as they are when it serves all namespaces. A request that those do not
 // allow fails the test, with the rule to add.
 func AsDeployed() CrashOption { return CrashOption{setting: asDeployed} }
 
-// Workloads, for [StartWith] and [Crash], gives the test a cluster where Pods are
+// Workloads has [StartWith] or [Crash] give the test a cluster where Pods are
 // scheduled and become ready, claims are bound and Jobs complete. No container runs.
 // The Pod annotation gopf.dev/sandbox, as "unready" or "failed", has a Pod be so. Tests
 // without this option share another cluster, where nothing acts on workloads.

@@ -37,6 +37,14 @@ func TestAsDeployedNamesTheRuleToAdd(t *testing.T) {
 			return nil, nil
 		})
 	})), "do not let the operator list nodes")
+	wantText(t, provisions(operatorWith("Database", func(dbs *handler.Kind[Database]) {
+		dbs.OnSync("grant", func(_ context.Context, r *request) (any, error) {
+			r.Declare(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: "reader"}, Rules: []rbacv1.PolicyRule{
+				{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list"}},
+			}})
+			return nil, nil
+		}, handler.Owns("rbac.authorization.k8s.io/v1", "Role"))
+	})), `runtime.WithPermissions(rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list"}})`)
 	wantText(t, failureOf(t, func(t testing.TB) { operatortest.StartWith(t, newOperator, operatortest.Serial()) }), "give the other options to Crash")
 }
 
