@@ -10,6 +10,7 @@ import (
 	"log"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,7 +55,7 @@ func main() {
 }
 
 func newOperator(pool *pgxpool.Pool) *runtime.Operator {
-	op, pg := runtime.New("postgres.example.com"), server{pool}
+	op, pg := runtime.New("postgres.example.com", runtime.WithDeployment(connectBySecret)), server{pool}
 	needsServer := handler.DependsOn(handler.NewDependency(op, "postgres", pool.Ping))
 
 	roles := handler.For[Role](op, apiVersion, "Role", handler.DefineCRD())
@@ -83,6 +84,12 @@ func newOperator(pool *pgxpool.Pool) *runtime.Operator {
 		Retain:  func(db *Database) bool { return db.Spec.DeletionPolicy == "Retain" },
 	}, needsServer, handler.Watches(apiVersion, "Role"))
 	return op
+}
+
+// connectBySecret gives the deployed operator PGHOST, PGUSER and PGPASSWORD from the Secret "postgres".
+func connectBySecret(d *appsv1.Deployment) {
+	secret := corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "postgres"}}
+	d.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &secret}}
 }
 
 // keepSecret makes up a password for each rotation. It is stored before the server gets

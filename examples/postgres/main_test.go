@@ -103,13 +103,13 @@ func TestAgainstPostgreSQL(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(site{operatortest.Start(t, operator), pool})
+			test(site{operatortest.StartWith(t, operator, operatortest.AsDeployed()), pool})
 		})
 	}
 	t.Run("crashes", func(t *testing.T) {
 		t.Parallel()
 		operatortest.Crash(t, operator, func(e *operatortest.Env) { life(site{e, pool}) },
-			operatortest.Ignore("Secret", "data.password"),
+			operatortest.AsDeployed(), operatortest.Ignore("Secret", "data.password"),
 			operatortest.Outside(func(e *operatortest.Env) any { return site{e, pool}.catalog() }))
 	})
 }
