@@ -69,7 +69,8 @@ func followTutorial(sh shell, gopf string) {
 	b, began := sh.bed, time.Now()
 	images := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer images.Close()
-	sh = sh.with("KUBECONFIG="+b.Sandbox.Kubeconfig, "DOCKER_CONFIG="+b.T.TempDir(), "KUBECACHEDIR="+b.T.TempDir())
+	sh = sh.with("KUBECONFIG="+b.Sandbox.Kubeconfig, "DOCKER_CONFIG="+b.T.TempDir(), "KUBECACHEDIR="+b.T.TempDir(),
+		"PATH="+filepath.Dir(gopf)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	r := tutorial{sh, gopf, filepath.Join(b.T.TempDir(), "my projects", "greeting-operator"), images.Listener.Addr().String() + "/greeting-operator"}
 	helm, greetings, configs := b.Installed("helm"), b.Objects("example.com/v1", "Greeting"), b.Objects("v1", "ConfigMap")
 
@@ -91,19 +92,23 @@ func followTutorial(sh shell, gopf string) {
 
 	source, err := os.ReadFile(filepath.Join(r.dir, "main.go"))
 	b.Must(err)
-	b.Must(os.WriteFile(filepath.Join(r.dir, "main.go"), []byte(strings.Replace(string(source), "return op\n", "extend(op, kind)\n\treturn op\n", 1)), 0o600))
+	edits := strings.NewReplacer("return op\n", "extend(op, kind)\n\treturn op\n", "// Message is", "Language string `json:\"language\" default:\"en\"`\n// Message is")
+	b.Must(os.WriteFile(filepath.Join(r.dir, "main.go"), []byte(edits.Replace(string(source))), 0o600))
 	b.Must(os.WriteFile(filepath.Join(r.dir, "extend.go"), []byte(secondBuild), 0o600))
 	operator = r.release("0.2.0")
+	before := greetings.Get("sample")
 	plan, err := r.command(r.dir, operator, "plan", "--zone", "Europe/Oslo").CombinedOutput()
 	if exit, _ := errors.AsType[*exec.ExitError](err); exit == nil || exit.ExitCode() != 3 {
 		b.T.Fatalf("plan gave %v:\n%s", err, plan)
 	}
-	b.Contains(string(plan), "sample", "survey")
+	b.Contains(string(plan), "sample", "survey", "spec.language") // only the gopf tool finds the default
+	b.Equal("the sample after the plan", greetings.Get("sample"), before)
 
 	r.run(r.dir, helm, "upgrade", "greetings", "./chart", "--namespace", tutorialHome, "--set", "manager.args={--zone=Europe/Oslo}")
 	stop()
 	_, stop = r.runPod()
 	greetings.Await("sample", "status.survey", "65532 postgres://db Europe/Oslo true <nil> mkdir /a: read-only file system\n")
+	b.Equal("the new field", greetings.Field("sample", "spec.language"), "en")
 	r.run(r.dir, operator, "plan")
 
 	greetings.Delete("sample")
