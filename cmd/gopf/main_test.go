@@ -76,6 +76,7 @@ func TestCommandLine(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cmd := gopf(t, tc.args...)
+			cmd.Env = append(cmd.Env, "GOFLAGS=") // an image cannot have the race detector
 			out, err := cmd.CombinedOutput()
 			if cmd.ProcessState.ExitCode() != tc.code || !strings.Contains(string(out), tc.want) {
 				t.Errorf("got %v and %q; want code %d and %q", err, out, tc.code, tc.want)

@@ -131,7 +131,8 @@ func TestADefinedCRDHasTheSchemaOfEachState(t *testing.T) {
 	}).ok(t, "manifests")
 	crd := all[apiextensionsv1.CustomResourceDefinition](parse(b, text), "CustomResourceDefinition")[0]
 	b.Install(crd)
-	const state = `{"type":"object","properties":{"notes":{"type":"array","items":{"type":"string"}},"size":{"type":"string"}}}`
+	const state = `{"description":"ThingState is what is recorded of a Thing.","type":"object","properties":{` +
+		`"notes":{"description":"Notes is always nil, which a server may not store as it is sent.","type":"array","items":{"type":"string"}},"size":{"type":"string"}}}`
 	fields := crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"].Properties
 	b.Equal("at its id", jsondoc.Text(fields["plain"]), state)
 	b.Equal("at a path", jsondoc.Text(fields["deep"].Properties["down"]), state)
