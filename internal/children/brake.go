@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gopf-dev/gopf/internal/children/managed"
 	"github.com/gopf-dev/gopf/internal/children/manifest"
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
@@ -43,7 +44,7 @@ var seed = maphash.MakeSeed()
 // streakOf returns a child's current streak. The caller holds the lock.
 func (c *Call) streakOf(w *wanted) *streak {
 	f := c.follower
-	now := inputs{maphash.String(seed, c.parent.Object.Essence()), f.news}
+	now := inputs{c.essence(), f.news}
 	s := f.streaks[w.ref]
 	if s == nil || s.isOver(c.families.options.Now()) || s.inputs != now && s.digest != w.digest {
 		if f.streaks == nil {
@@ -88,10 +89,14 @@ func (c *Call) causeOf(w *wanted, m *member) string {
 	if m == nil {
 		return "something keeps deleting it"
 	}
-	if drift := slices.Concat(w.lost(w.standing(w.manifest.Object), m), w.misordered(m)); c.isCurrent(w, m) && len(drift) > 0 {
-		return fmt.Sprintf("another writer keeps changing %s: leave that out of the child, or stop the other writer", listPaths(drift))
+	drift := w.lost(w.standing(w.manifest.Object), m)
+	if drift.Count == 0 {
+		drift = managed.Paths(append(w.misordered(m), w.filled(m)...))
 	}
-	what := listPaths(w.differences(m))
+	if c.isCurrent(w, m) && drift.Count > 0 {
+		return fmt.Sprintf("another writer keeps changing %s: leave that out of the child, or stop the other writer", drift)
+	}
+	what := w.differences(m).String()
 	if what == "" {
 		what = "the set of fields"
 	}
@@ -143,13 +148,11 @@ func (c *Call) warnOfPace() {
 func (s *store) describeChange(versions []*member) string {
 	versions = slices.DeleteFunc(slices.Clone(versions), func(m *member) bool { return m == nil })
 	before, after := versions[0], versions[len(versions)-1]
-	paths := manifest.Differences(nil, after.Doc(), before.Doc())
-	paths = slices.DeleteFunc(paths, func(path fieldpath.Path) bool {
-		return len(path) > 1 && path[0] == "metadata" && slices.Contains([]string{"resourceVersion", "generation", "managedFields"}, path[1])
-	})
+	bookkeeping := jsondoc.Doc{"metadata": jsondoc.Doc{"resourceVersion": nil, "generation": nil}}
+	paths := manifest.Differences(jsondoc.Merge(after.Doc(), bookkeeping), before.Doc())
 	what := ref{s.kind.GroupKind(), after.Key()}
-	if len(paths) == 0 {
+	if paths.Count == 0 {
 		return fmt.Sprintf("%s keeps changing", what)
 	}
-	return fmt.Sprintf("%s keeps changing in %s", what, listPaths(paths))
+	return fmt.Sprintf("%s keeps changing in %s", what, paths)
 }

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -29,6 +30,8 @@ type Call struct {
 	parent   Parent
 	// follower is nil unless the handler is a sync handler.
 	follower *follower
+	// essence is a hash of the parent's, which each write to a child needs.
+	essence func() uint64
 	// looked is set once the handler has read its children, and wrote once one has changed.
 	looked, wrote atomic.Bool
 
@@ -46,6 +49,7 @@ func (f *Families) Open(parent Parent) *Call {
 	c := &Call{families: f, parent: parent}
 	if parent.Handler.Cause == registry.Sync {
 		c.follower = f.follow(parent)
+		c.essence = sync.OnceValue(func() uint64 { return maphash.String(seed, parent.Object.Essence()) })
 		c.warnOfPace()
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gopf-dev/gopf/internal/children/manifest"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
@@ -43,11 +44,12 @@ func (c *Call) isCopied(key string, value any) bool {
 	if !names.IsKey(key) {
 		return false
 	}
-	label, annotation := c.parent.Object.Label(key), c.parent.Object.Annotation(key)
+	on := func(section string) string { return c.parent.Object.Field(fieldpath.Path{"metadata", section, key}) }
 	if strings.HasSuffix(key, ledgerSuffix) {
-		return annotation != "" || key == c.families.options.Operator.Ledger()
+		return on("annotations") != "" || key == c.families.options.Operator.Ledger()
 	}
-	return value != "" && (value == label || value == annotation)
+	_, isText := value.(string)
+	return isText && (value == jsondoc.ParseValue(on("labels")) || value == jsondoc.ParseValue(on("annotations")))
 }
 
 // dropCopiedKeysAndDigest removes the parent's bookkeeping at any depth, and works out

@@ -2,11 +2,13 @@ package children
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/gopf-dev/gopf/internal/children/managed"
 	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
@@ -31,21 +33,51 @@ func (c *Call) isMet(ctx context.Context, w *wanted, m *member) (bool, error) {
 		return c.isPlainMet(ctx, w, m)
 	}
 	standing := w.standing(w.manifest.Object)
-	intact := len(w.lost(standing, m)) == 0
-	if len(w.zeros) == 0 {
-		return intact, nil
+	intact := w.lost(standing, m).Count == 0
+	if len(w.zeros) > 0 {
+		// A child that reads as its zeros say needs no schema.
+		stored := m.applied.In(m.Doc())
+		if !intact || stored.Contradictions(w.standing(w.zeros.AddTo(w.manifest.Object))) != stored.Contradictions(standing) {
+			doc, err := c.families.withZeros(ctx, w, schemaAge)
+			if err != nil {
+				return false, err
+			}
+			intact = w.lost(w.standing(doc), m).Count == 0
+		}
 	}
-	// A child that reads as its zeros say needs no schema.
-	stored := m.applied.In(m.Doc())
-	if intact && stored.Contradictions(w.standing(w.zeros.AddTo(w.manifest.Object))) == stored.Contradictions(standing) {
+	if !intact {
+		return false, nil
+	}
+	return c.keepsListsEmpty(ctx, w, m)
+}
+
+// keepsListsEmpty reports whether nobody has replaced a list that is declared empty,
+// such as the rules of a policy that allows nothing. If one has items it reads the
+// server, since the cache has only our own managed fields.
+func (c *Call) keepsListsEmpty(ctx context.Context, w *wanted, m *member) (bool, error) {
+	if len(w.filled(m)) == 0 {
 		return true, nil
 	}
-	doc, err := c.families.withZeros(ctx, w, schemaAge)
-	return err == nil && len(w.lost(w.standing(doc), m)) == 0, err
+	text, err := w.resource.Get(ctx, w.key)
+	if apierrors.IsNotFound(err) {
+		return false, w.conflict(err)
+	} else if err != nil {
+		return false, fmt.Errorf("read %s: %w", w.ref, err)
+	}
+	_, byHand := managed.Parse(string(c.families.options.Operator), text).Filled(w.standing(w.manifest.Object))
+	return !byHand, nil
+}
+
+// filled names the lists of a child that are declared empty and have others' items.
+func (w *wanted) filled(m *member) (lists []*managed.Field) {
+	if standing := w.standing(w.manifest.Object); manifest.HasEmptyList(standing) {
+		lists, _ = m.applied.In(m.Doc()).Filled(standing)
+	}
+	return lists
 }
 
 // lost names the fields of a manifest that others have changed since it was applied.
-func (w *wanted) lost(applied jsondoc.Doc, m *member) []fieldpath.Path {
+func (w *wanted) lost(applied jsondoc.Doc, m *member) fieldpath.Tally {
 	if kube.IsBuiltIn(w.kind.Group) {
 		return m.applied.Lost(applied, nil)
 	}
@@ -53,7 +85,7 @@ func (w *wanted) lost(applied jsondoc.Doc, m *member) []fieldpath.Path {
 }
 
 // misordered names the lists of a child whose declared items are in another order.
-func (w *wanted) misordered(m *member) []fieldpath.Path {
+func (w *wanted) misordered(m *member) []*managed.Field {
 	standing := w.standing(w.manifest.Object)
 	if !manifest.HasOrder(standing) {
 		return nil

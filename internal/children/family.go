@@ -123,9 +123,16 @@ func (f *Families) Run(ctx context.Context) {
 }
 
 // Problem says why a watch is not working, or is nil.
-func (f *Families) Problem() error {
+func (f *Families) Problem() error { return problemOf(f.stores) }
+
+// ProblemOfServed is Problem, less the kinds that the cluster lacks.
+func (f *Families) ProblemOfServed() error {
+	return problemOf(slices.DeleteFunc(slices.Clone(f.stores), func(s *store) bool { return s.watcher.IsUnserved() }))
+}
+
+func problemOf(stores []*store) error {
 	var problems []error
-	for _, s := range f.stores {
+	for _, s := range stores {
 		problems = append(problems, s.watcher.Problem())
 	}
 	return errors.Join(problems...)

@@ -27,10 +27,10 @@ import (
 func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (*member, error) {
 	// What is left to others counts as declared, so that it is never in the way.
 	declared, _ := manifest.WithStored(content, over.Doc(), w.rules.OnlyAtCreation)
-	drifted := c.isCurrent(w, over) && len(w.lost(w.standing(w.manifest.Object), over)) > 0
+	drifted := c.isCurrent(w, over) && w.lost(w.standing(w.manifest.Object), over).Count > 0
 	var err error
 	if drifted || len(w.derived(over.applied.In(over.Doc()), declared)) > 0 {
-		over, _, err = c.takeOver(ctx, w, over, func(live *managed.Object) ([]managed.Field, error) {
+		over, _, err = c.takeOver(ctx, w, over, func(live *managed.Object) ([]*managed.Field, error) {
 			if !drifted {
 				return w.derived(live, declared), nil
 			}
@@ -52,7 +52,7 @@ func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, ov
 	if len(faultsOf(refusal)) == 0 || isImmutable(refusal) {
 		return stored, refusal
 	}
-	over, conflicts, err := c.takeOver(ctx, w, over, func(live *managed.Object) ([]managed.Field, error) {
+	over, conflicts, err := c.takeOver(ctx, w, over, func(live *managed.Object) ([]*managed.Field, error) {
 		return live.Conflicts(declared, c.judge(ctx, w, over))
 	})
 	switch {
@@ -62,13 +62,13 @@ func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, ov
 		return nil, errors.Join(refusal, err)
 	}
 	if stored, err = c.send(ctx, w, content, over); err == nil {
-		c.parent.Warn("FieldsRemoved", fmt.Sprintf("%s could not be as declared with %s, which the operator has removed", w.ref, listPaths(conflicts)))
+		c.parent.Warn("FieldsRemoved", fmt.Sprintf("%s could not be as declared with %s, which the operator has removed", w.ref, managed.Paths(conflicts)))
 	}
 	return stored, err
 }
 
 // derived finds the defaults that a manifest outdates. A Pod's cannot change.
-func (w *wanted) derived(stored *managed.Object, declared jsondoc.Doc) []managed.Field {
+func (w *wanted) derived(stored *managed.Object, declared jsondoc.Doc) []*managed.Field {
 	if !kube.IsBuiltIn(w.kind.Group) || w.kind == (schema.GroupKind{Kind: "Pod"}) {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (w *wanted) copiedBelowMetadata() []fieldpath.Path {
 
 // takeOver makes the fields that pick finds ours alone, and returns the child as it then
 // is. It reads the server, since the cache has only our own managed fields.
-func (c *Call) takeOver(ctx context.Context, w *wanted, m *member, pick func(*managed.Object) ([]managed.Field, error)) (_ *member, taken []fieldpath.Path, err error) {
+func (c *Call) takeOver(ctx context.Context, w *wanted, m *member, pick func(*managed.Object) ([]*managed.Field, error)) (_ *member, taken []*managed.Field, err error) {
 	text, err := w.resource.Get(ctx, w.key)
 	if apierrors.IsNotFound(err) || err == nil && gjson.Get(text, "metadata.resourceVersion").Str != m.ResourceVersion {
 		return nil, nil, w.conflict(errors.New("it keeps changing"))
@@ -89,14 +89,10 @@ func (c *Call) takeOver(ctx context.Context, w *wanted, m *member, pick func(*ma
 		return nil, nil, fmt.Errorf("read %s: %w", w.ref, err)
 	}
 	live := managed.Parse(string(c.families.options.Operator), text)
-	fields, err := pick(live)
-	if len(fields) == 0 {
+	if taken, err = pick(live); len(taken) == 0 {
 		return m, nil, err
 	}
-	for _, field := range fields {
-		taken = append(taken, field.Path)
-	}
-	m, err = c.patchMetadata(ctx, w.resource, m, jsondoc.Doc{"managedFields": live.HandOver(fields)})
+	m, err = c.patchMetadata(ctx, w.resource, m, jsondoc.Doc{"managedFields": live.HandOver(taken)})
 	return m, taken, err
 }
 

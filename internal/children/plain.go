@@ -80,7 +80,7 @@ func (c *Call) isPlainMet(ctx context.Context, w *wanted, m *member) (bool, erro
 	c.families.mu.Lock()
 	known := c.follower.confirmed[w.ref] == content
 	c.families.mu.Unlock()
-	if known || len(w.differences(m)) == 0 {
+	if known || w.differences(m).Count == 0 {
 		return true, nil
 	}
 	if changes, err := c.wouldChange(ctx, w, m); changes || err != nil {

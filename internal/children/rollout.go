@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +20,8 @@ func (c *Call) rolls(rules *registry.Child) bool { return rules.Rolling && !c.fa
 // roll updates the outdated children of one kind in turn. A rollout has no state
 // but the children's digests, so a restart loses nothing.
 func (c *Call) roll(ctx context.Context, rules *registry.Child, all []*wanted) error {
-	if next, err := c.nextToRoll(all, byKey(c.visible(rules))); next == nil {
+	known := map[*member]progress{}
+	if next, err := c.nextToRoll(all, byKey(c.visible(rules)), known); next == nil {
 		return err
 	}
 	// The cache may not know yet that a child has stopped being ready.
@@ -28,13 +30,14 @@ func (c *Call) roll(ctx context.Context, rules *registry.Child, all []*wanted) e
 		return err
 	}
 	for races := 0; ; {
-		next, err := c.nextToRoll(all, live)
+		next, err := c.nextToRoll(all, live, known)
 		if next == nil {
 			return err
 		}
 		updated, err := c.update(ctx, next, live[next.key])
 		switch {
 		case err == nil:
+			delete(known, live[next.key])
 			live[next.key] = updated
 		case !apierrors.IsConflict(err) || races == maxRaces:
 			return err
@@ -64,23 +67,43 @@ func (c *Call) listBeside(ctx context.Context, all []*wanted) (map[types.Namespa
 	return byKey(children), nil
 }
 
-// nextToRoll returns the child whose turn it is, or why there is none; or neither, at the end.
-func (c *Call) nextToRoll(all []*wanted, children map[types.NamespacedName]*member) (*wanted, error) {
-	outdated := func(w *wanted) bool {
-		m := children[w.key]
-		return m != nil && !w.kept && !m.Deleting && c.isTied(m) && c.isOutdated(w, m)
+// progress is where one version of a child stands in a rollout.
+type progress struct {
+	outdated bool
+	lacks    func() (string, error)
+}
+
+func (c *Call) progressOf(w *wanted, m *member) progress {
+	return progress{
+		outdated: m != nil && !w.kept && !m.Deleting && c.isTied(m) && c.isOutdated(w, m),
+		lacks: sync.OnceValues(func() (string, error) {
+			lacks, err := lacking(w.rules, m)
+			if err == nil && lacks == "" && w.rules.GVK.GroupKind() == podKind && w.rules.Strategy == registry.InPlace {
+				lacks = readiness.OldImage(m.JSON())
+			}
+			return lacks, err
+		}),
 	}
+}
+
+// nextToRoll returns the child whose turn it is, or why there is none; or neither, at
+// the end. With known, each step reads only the child that the last one changed.
+func (c *Call) nextToRoll(all []*wanted, children map[types.NamespacedName]*member, known map[*member]progress) (*wanted, error) {
+	progressOf := func(w *wanted) progress {
+		m := children[w.key]
+		if known[m].lacks == nil {
+			known[m] = c.progressOf(w, m)
+		}
+		return known[m]
+	}
+	outdated := func(w *wanted) bool { return progressOf(w).outdated }
 	first := slices.IndexFunc(all, outdated)
 	if first < 0 {
 		return nil, nil
 	}
 	var broken *wanted
 	for _, w := range all {
-		lacks, err := lacking(w.rules, children[w.key])
-		if err == nil && lacks == "" && w.rules.GVK.GroupKind() == podKind && w.rules.Strategy == registry.InPlace {
-			lacks = readiness.OldImage(children[w.key].JSON())
-		}
-		switch {
+		switch lacks, err := progressOf(w).lacks(); {
 		case err != nil:
 			return nil, err
 		case lacks == "":

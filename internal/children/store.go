@@ -254,8 +254,9 @@ func plainCopy(selector labels.Selector) labels.Selector {
 
 func (s *store) childrenOf(parent types.UID) []*member {
 	s.families.mu.Lock()
-	defer s.families.mu.Unlock()
-	return sorted(slices.Collect(s.byParent.at(parent)))
+	found := slices.Collect(s.byParent.at(parent))
+	s.families.mu.Unlock()
+	return sorted(found)
 }
 
 // sorted unpacks the members too.

@@ -3,13 +3,12 @@ package children
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -71,7 +70,7 @@ func (c *Call) convergeFrom(ctx context.Context, w *wanted, m *member) (err erro
 // one was made from none, so its values have to tell.
 func (c *Call) isOutdated(w *wanted, m *member) bool {
 	if c.isNeverApplied(m) {
-		return len(w.differences(m)) > 0
+		return w.differences(m).Count > 0
 	}
 	return !c.isCurrent(w, m)
 }
@@ -144,9 +143,9 @@ func (c *Call) wouldChange(ctx context.Context, w *wanted, m *member) (bool, err
 		return false, c.families.hideSecrets(w, c.explain(err, "write", "create and patch", w.resource, w.key))
 	}
 	stored := m.Doc()
+	inMetadata := manifest.Differences(w.unmarked()["metadata"], stored["metadata"]).Count > 0
 	delete(stored, "metadata")
 	delete(reply.Object, "metadata")
-	inMetadata := slices.ContainsFunc(w.differences(m), func(path fieldpath.Path) bool { return path[0] == "metadata" })
 	return inMetadata || !jsondoc.Equal(stored, reply.Object), nil
 }
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -139,10 +140,20 @@ func (c *Call) namesOtherVersion(m *member) bool {
 func (c *Call) parentRef() ref { return ref{c.parent.Kind.GVK.GroupKind(), c.parent.Object.Key()} }
 
 // differences names the values in w that a child does not have, marks aside.
-func (w *wanted) differences(m *member) []fieldpath.Path {
-	return slices.DeleteFunc(manifest.Differences(nil, w.standing(w.manifest.Object), m.Doc()), func(path fieldpath.Path) bool {
-		return path[0] == "metadata" && len(path) > 1 && (path[1] == "ownerReferences" || names.IsKey(path[len(path)-1]))
-	})
+func (w *wanted) differences(m *member) fieldpath.Tally {
+	return manifest.Differences(w.unmarked(), m.Doc())
+}
+
+// unmarked is the standing part of the manifest, less what ties it to the parent.
+func (w *wanted) unmarked() jsondoc.Doc {
+	doc := maps.Clone(w.standing(w.manifest.Object))
+	metadata := jsondoc.Copy(jsondoc.Child(doc, "metadata"))
+	delete(metadata, "ownerReferences")
+	for _, section := range []string{"labels", "annotations"} {
+		maps.DeleteFunc(jsondoc.Child(metadata, section), func(key string, _ any) bool { return names.IsKey(key) })
+	}
+	doc["metadata"] = metadata
+	return doc
 }
 
 // checkFindable makes sure that the clean-up will look where a distant child is.
@@ -182,17 +193,4 @@ func ownedKinds(kind *registry.Kind) (owned []registry.Child) {
 		}
 	}
 	return owned
-}
-
-// listPaths names a few paths for a message.
-func listPaths(paths []fieldpath.Path) string {
-	const most = 3
-	var texts []string
-	for _, path := range paths[:min(len(paths), most)] {
-		texts = append(texts, path.String())
-	}
-	if len(paths) > most {
-		texts = append(texts, fmt.Sprintf("%d more", len(paths)-most))
-	}
-	return strings.Join(texts, ", ")
 }

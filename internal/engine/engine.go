@@ -166,8 +166,14 @@ func (e *Engine) Watch(ctx context.Context) {
 }
 
 // Problem says why the operator is not ready, or is nil.
-func (e *Engine) Problem() error {
-	problems := []error{e.families.Problem(), e.follows.Problem()}
+func (e *Engine) Problem() error { return e.problemWith(e.families.Problem()) }
+
+// Hindrance is Problem, less the owned and watched kinds that the cluster lacks. Those
+// hold back only the objects that need them.
+func (e *Engine) Hindrance() error { return e.problemWith(e.families.ProblemOfServed()) }
+
+func (e *Engine) problemWith(ofFamilies error) error {
+	problems := []error{ofFamilies, e.follows.Problem()}
 	if e.selection != nil {
 		problems = append(problems, e.selection.watcher.Problem())
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/deploy/manifests"
 	"github.com/gopf-dev/gopf/internal/deploy/permission"
+	"github.com/gopf-dev/gopf/internal/deploy/pruning"
 	"github.com/gopf-dev/gopf/internal/kube/builtin"
 	"github.com/gopf-dev/gopf/internal/registry"
 )
@@ -88,7 +90,7 @@ func (o *Operator) Describe(home string, flags manifests.RunFlags) (manifests.Pr
 }
 
 func (o *Operator) validateDeployment() error {
-	_, err := o.buildCRDs(func([]uintptr) comments.Lookup { return nil })
+	_, err := o.buildCRDs(noComments)
 	problems := []error{err}
 	if slices.ContainsFunc(o.Deployment.Edits, func(edit func(*appsv1.Deployment)) bool { return edit == nil }) {
 		problems = append(problems, errors.New("WithDeployment was given nil: pass a function"))
@@ -163,7 +165,23 @@ func (o *Operator) LacksComments() bool {
 	})
 }
 
+// DefinedSchemas stands in for a cluster that has only the CRDs that the operator defines.
+func (o *Operator) DefinedSchemas() registry.Schemas {
+	built := sync.OnceValues(func() ([]*apiextensionsv1.CustomResourceDefinition, error) { return o.buildCRDs(noComments) })
+	return func(kind schema.GroupVersionKind) *apiextensionsv1.JSONSchemaProps {
+		crds, _ := built() // Validate reports that
+		for _, crd := range crds {
+			if crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
+				return pruning.SchemaOf(crd, kind.Version)
+			}
+		}
+		return nil
+	}
+}
+
 type commentFinder func(stack []uintptr) comments.Lookup
+
+func noComments([]uintptr) comments.Lookup { return nil }
 
 func (o *Operator) buildCRDs(findComments commentFinder) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	var crds []*apiextensionsv1.CustomResourceDefinition

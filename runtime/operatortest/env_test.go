@@ -125,3 +125,22 @@ func TestMistakes(t *testing.T) {
 		})
 	}), "the operator has stopped", "no licence")
 }
+
+func TestAnOwnedKindMayBeAbsent(t *testing.T) {
+	t.Parallel()
+	const version = "absent.example.com/v1"
+	e := operatortest.Start(t, operatorWith("Database", func(dbs *handler.Kind[Database]) {
+		dbs.OnSync("sync", func(_ context.Context, r *request) (any, error) {
+			if r.Object.Spec.Size == "1G" {
+				return nil, nil
+			}
+			return handler.Related[Database](r, version, "Monitor").List("", nil)
+		}, handler.Owns(version, "Monitor"), handler.Watches(version, "Monitor"))
+	}))
+	db := e.ApplyYAML(orders)[0]
+	e.Settle()
+	wantEqual(t, "Ready", db.Condition("Ready").Status, metav1.ConditionTrue)
+	db.Patch("spec: {size: 2G}")
+	db.AwaitReason("Ready", "Waiting")
+	wantText(t, db.Condition("Ready").Message, "does not serve Monitor")
+}

@@ -162,7 +162,9 @@ func parse(op *operator.Operator, kind schema.GroupVersionKind, value any) (*obj
 
 // newFamily also puts the related objects where Kind.Get and the indexes find them.
 func newFamily(op *operator.Operator, h *registry.Handler, seen *object.Object, children, related []metav1.Object) (f *solo.Family, err error) {
-	f = &solo.Family{Handler: h}
+	f = &solo.Family{Handler: h, Schemas: op.DefinedSchemas()}
+	f.Options.Operator, f.Options.Kinds = op.Name, op.Registry.Kinds
+	op.Registry.UseSchemas(f.Schemas)
 	if f.Scheme, err = op.NewScheme(); err != nil {
 		return nil, err
 	}

@@ -72,6 +72,46 @@ func TestInvokeASync(t *testing.T) {
 	wantEqual(t, "children", []any{len(out.Applied), out.Applied[0].GetName(), len(out.Declared), out.Declared[0].GetName()}, []any{1, "fresh", 1, "new"})
 }
 
+type permit struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Enabled bool   `json:"enabled" default:"true"`
+		Note    string `json:"note,omitempty"`
+		Uses    int    `json:"uses"`
+	} `json:"spec"`
+}
+
+func TestInvokeTreatsChildrenAsAnOperatorDoes(t *testing.T) {
+	secret := func(name string) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"key": []byte(name + "-value")}}
+	}
+	newOperator := func() *runtime.Operator {
+		op := runtime.New("databases.example.com")
+		permits := handler.For[permit](op, "example.com/v1", "Permit", handler.DefineCRD())
+		handler.For[Database](op, "example.com/v1", "Database").OnSync("it", func(ctx context.Context, r *request) (any, error) {
+			child := &permit{ObjectMeta: metav1.ObjectMeta{Name: "p", Annotations: r.Object.Annotations}}
+			child.Spec.Note = "n"
+			r.Declare(permits.Object(child), secret("declared"))
+			_, err := handler.Related[corev1.Secret](r, "v1", "Secret").Get("shop", "related")
+			err = errors.Join(err, r.Apply(ctx, secret("applied")), r.Ensure(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "ensured"}}))
+			r.Eventf("Normal", "Said", "declared-value related-value applied-value ensured-value")
+			return nil, err
+		}, handler.Owns("example.com/v1", "Permit"), handler.Owns("v1", "Secret"), handler.Watches("v1", "Secret"))
+		return op
+	}
+	db := database("orders", "1G")
+	db.Annotations = map[string]string{"team": "north", "other.example.com/gopf-paused": "true"}
+	out, err := operatortest.Invoke(t.Context(), newOperator, "it", operatortest.Input[Database]{
+		Object: db, Children: []metav1.Object{secret("ensured")}, Related: []metav1.Object{secret("related")},
+	})
+	if err = errors.Join(err, out.Err); err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, "the spec", jsondoc.Text(out.Declared[0].Object["spec"]), `{"enabled":false,"note":"n"}`)
+	wantEqual(t, "the annotations", out.Declared[0].GetAnnotations(), map[string]string{"team": "north"})
+	wantEqual(t, "Events", out.Events, []string{"Normal Said [redacted] [redacted] [redacted] [redacted]"})
+}
+
 func TestInvokeFailures(t *testing.T) {
 	for want, fn := range map[string]handler.Func[Database]{
 		"false true 1m0s not yet": func(context.Context, *request) (any, error) { return nil, handler.Wait(time.Minute, "not yet") },

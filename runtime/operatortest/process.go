@@ -2,6 +2,7 @@ package operatortest
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
@@ -79,7 +80,12 @@ func (e *Env) launch() {
 }
 
 // unready says why the operator is not at work, or is nil.
-func (e *Env) unready() error { return e.process.Load().Problem() }
+func (e *Env) unready() error {
+	if running := e.process.Load().Engine(); running != nil {
+		return running.Hindrance()
+	}
+	return errors.New("the operator is not running")
+}
 
 // carry sends one of the operator's requests.
 func (e *Env) carry(p *kit.Process, request *http.Request, next http.RoundTripper) (*http.Response, error) {

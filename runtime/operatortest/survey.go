@@ -76,7 +76,7 @@ func (e *Env) unsettled(s survey, mayWait bool) error {
 	if running == nil {
 		return errors.New("the operator is not running")
 	}
-	problems, all, isDone := []error{running.Problem()}, slices.Concat(s.present, s.gone), running.Settled
+	problems, all, isDone := []error{running.Hindrance()}, slices.Concat(s.present, s.gone), running.Settled
 	if mayWait {
 		isDone = running.Patient
 	}

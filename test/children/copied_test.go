@@ -44,7 +44,7 @@ func TestTheParentsBookkeepingReachesNoChild(t *testing.T) {
 		}, ownsMaps, ownsDeployments, handler.Owns("batch/v1", "Job", handler.Recreate()), handler.Owns("example.com/v1", "Gadget"))
 	})
 	b.Widgets.Create("bare", "{}")
-	b.Widgets.Create("marked", "metadata: {labels: {other.example.com/gopf-parent: x}, annotations: {team: north, other.example.com/gopf-paused: 'true'}}")
+	b.Widgets.Create("marked", "metadata: {labels: {other.example.com/gopf-parent: x}, annotations: {team: north, other.example.com/gopf-paused: 'true', other.example.com/gopf-retry: ''}}")
 	for _, name := range []string{"bare", "marked"} {
 		for _, size := range []string{"a", "b"} {
 			b.Widgets.Settle(name)

@@ -49,6 +49,8 @@ var podDrifts = []drift{
 	{name: "variable renamed", first: web("env: [{name: A, value: a}, {name: B, value: b}, {name: C, value: c}]"), edits: []string{"replace /containers/0/env/1/name X"}},
 	{name: "variable removed beside another's", first: web("env: [{name: A, value: a}]"),
 		edits: []string{"add /containers/0/env/- {name: DEBUG, value: x}", "remove /containers/0/env/0"}, want: web("env: [{name: DEBUG, value: x}, {name: A, value: a}]")},
+	{name: "another's variable where none is declared", first: web("env: []"), edits: []string{"add /containers/0/env [{name: A}]"}, want: web("env: [{name: A}]")},
+	{name: "arguments where none is declared", first: web("args: []"), edits: []string{"add /containers/0/args [--debug]"}},
 	{name: "variable repeated", first: web("env: [{name: A, value: a}]"), edits: []string{"add /containers/0/env/- {name: A, value: other}"}},
 	{name: "variables reordered", first: web("env: [{name: A, value: a}, {name: B, value: $(A)}]"), edits: []string{"move /containers/0/env/0 /containers/0/env/1"}},
 	{name: "variables declared in another order", first: web("env: [{name: A}, {name: B}]"), then: web("env: [{name: B}, {name: A}]")},
@@ -108,6 +110,10 @@ func workload(kind, fields string) string {
 
 func service(spec string) string { return "{apiVersion: v1, kind: Service, spec: {" + spec + "}}" }
 
+func policy(rules string) string {
+	return "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}, " + rules + "}}"
+}
+
 const httpPort = "ports: [{name: http, port: 80}]"
 
 // specDrifts are about whole manifests, with edits below spec.
@@ -133,6 +139,9 @@ var specDrifts = []drift{
 	{name: "StatefulSet to OnDelete", first: workload("StatefulSet", ""), then: workload("StatefulSet", "updateStrategy: {type: OnDelete}")},
 	{name: "DaemonSet to OnDelete", first: workload("DaemonSet", ""), then: workload("DaemonSet", "updateStrategy: {type: OnDelete}")},
 	{name: "budget's one-of edited", first: "{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1}}", edits: []string{"replace  {maxUnavailable: 1}"}},
+	{name: "empty policy opened", first: policy("ingress: []"), edits: []string{"add /ingress [{}]"}},
+	{name: "egress declared", first: policy(""), then: policy("egress: [{}]")},
+	{name: "egress dropped", first: policy("egress: [{}]"), then: policy("")},
 	{name: "custom one-of edited", first: "{apiVersion: example.com/v1, kind: Route, spec: {host: a}}", edits: []string{"replace  {address: b, note: theirs}"},
 		want: "{apiVersion: example.com/v1, kind: Route, spec: {host: a, note: theirs}}"},
 	{name: "custom item renamed", first: "{apiVersion: example.com/v1, kind: Route, spec: {rules: [{name: a, to: x}, {name: b, to: z}]}}", edits: []string{"replace /rules/0/name c"}},

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
@@ -20,8 +19,8 @@ type Judge func(patch jsondoc.Doc) (faults []string, err error)
 // Conflicts finds the undeclared fields that make the object invalid once a manifest is
 // merged into it, such as the other half of a one-of. It tries the removal of those
 // nearest to each fault, and finds none unless the object is then valid.
-func (o *Object) Conflicts(manifest jsondoc.Doc, judge Judge) (conflicts []Field, err error) {
-	try := func(removed []Field) (*Object, []string, error) {
+func (o *Object) Conflicts(manifest jsondoc.Doc, judge Judge) (conflicts []*Field, err error) {
+	try := func(removed []*Field) (*Object, []string, error) {
 		merged := o.root(manifest).merged(removed).(jsondoc.Doc)
 		faults, err := judge(mergePatch(o.root(nil).stored.(jsondoc.Doc), merged))
 		return &Object{merged, o.entries}, faults, err
@@ -46,9 +45,9 @@ search:
 
 // merged is about what an apply would make of a node, less some fields; nil for nothing.
 // It need not be exact, since only dry runs see it.
-func (n node) merged(removed []Field) any {
+func (n node) merged(removed []*Field) any {
 	if n.declared == nil && n.isOurs() && len(n.others()) == 0 ||
-		slices.ContainsFunc(removed, func(f Field) bool { return slices.Equal(f.place, n.place) }) {
+		slices.ContainsFunc(removed, n.is) {
 		return nil
 	}
 	if _, isObject := n.stored.(jsondoc.Doc); isObject {
@@ -56,7 +55,7 @@ func (n node) merged(removed []Field) any {
 		fields := jsondoc.Merge(declared, nil)
 		for _, child := range n.children() {
 			if value := child.merged(removed); value != nil {
-				fields[child.Path[len(n.Path)]] = value
+				fields[child.step] = value
 			}
 		}
 		return fields
@@ -96,28 +95,27 @@ func mergePatch(from, to jsondoc.Doc) jsondoc.Doc {
 // suspects lists the undeclared fields nearest to the faults, and among equals those that
 // someone has set before defaults. Within one, only a faulty item can go by itself: a
 // sidecar may lose its mount of a volume that is gone.
-func (o *Object) suspects(manifest jsondoc.Doc, faults []string) (suspects []Field) {
+func (o *Object) suspects(manifest jsondoc.Doc, faults []string) (suspects []*Field) {
 	type ranked struct {
-		Field
+		*Field
 		nearness, managers int
 	}
 	var all []ranked
-	var visit func(n node, inUndeclared bool)
-	visit = func(n node, inUndeclared bool) {
+	var visit func(n node, near nearness, inUndeclared bool)
+	visit = func(n node, near nearness, inUndeclared bool) {
 		if n.declared == nil {
-			shared, onFault := nearness(n.Path, faults)
 			scaled := slices.ContainsFunc(n.others(), func(i int) bool { return o.entries[i].header["subresource"] != nil })
-			if isItem := strings.HasPrefix(n.place[len(n.place)-1], "k:"); !scaled && (!inUndeclared || isItem && onFault) {
-				all = append(all, ranked{n.Field, shared, min(len(n.others()), 1)})
+			if isItem := strings.HasPrefix(n.name, "k:"); !scaled && (!inUndeclared || isItem && near.ahead != nil) {
+				all = append(all, ranked{n.Field, near.shared, min(len(n.others()), 1)})
 			}
 		}
 		if !n.isReplacedWhole() {
 			for _, child := range n.children() {
-				visit(child, n.declared == nil)
+				visit(child, near.after(child.step), n.declared == nil)
 			}
 		}
 	}
-	visit(o.root(manifest), false)
+	visit(o.root(manifest), nearness{ahead: waysTo(faults)}, false)
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(b.nearness-a.nearness, b.managers-a.managers) })
 	for _, r := range all[:min(len(all), maxSuspects)] {
 		suspects = append(suspects, r.Field)
@@ -125,18 +123,40 @@ func (o *Object) suspects(manifest jsondoc.Doc, faults []string) (suspects []Fie
 	return suspects
 }
 
-// nearness is the most steps that a path shares with a fault's, and whether that is all of them.
-func nearness(path fieldpath.Path, faults []string) (most int, onFault bool) {
-	split := func(text string) []string {
-		return strings.FieldsFunc(text, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
-	}
-	steps := split(strings.Join(path, "."))
+// ways is a tree of paths.
+type ways map[string]ways
+
+func waysTo(faults []string) ways {
+	all := ways{}
 	for _, fault := range faults {
-		shared := 0
-		for way := split(fault); shared < min(len(way), len(steps)) && way[shared] == steps[shared]; {
-			shared++
+		at := all
+		for _, step := range steps(fault) {
+			if at[step] == nil {
+				at[step] = ways{}
+			}
+			at = at[step]
 		}
-		most = max(most, shared)
 	}
-	return most, most == len(steps)
+	return all
+}
+
+func steps(path string) []string {
+	return strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+}
+
+// nearness is how near a field is to the faults.
+type nearness struct {
+	// shared is the most steps that its path shares with a fault's.
+	shared int
+	// ahead is nil unless that is all of them.
+	ahead ways
+}
+
+func (n nearness) after(key string) nearness {
+	for _, step := range steps(key) {
+		if n.ahead = n.ahead[step]; n.ahead != nil {
+			n.shared++
+		}
+	}
+	return n
 }

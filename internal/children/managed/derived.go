@@ -18,6 +18,7 @@ var derivations = []struct {
 }{
 	{"image", "imagePullPolicy", pullPolicyOf},
 	{"reference", "pullPolicy", pullPolicyOf},
+	{"egress", "policyTypes", policyTypesOf},
 	{"type", "rollingUpdate", nil},
 	{"type", "externalName", nil},
 }
@@ -31,9 +32,16 @@ func pullPolicyOf(image any) any {
 	return "IfNotPresent"
 }
 
+func policyTypesOf(egress any) any {
+	if rules, _ := egress.([]any); len(rules) > 0 {
+		return []any{"Ingress", "Egress"}
+	}
+	return []any{"Ingress"}
+}
+
 // Derived finds the fields of a built-in kind that the server made from a value which
 // a manifest changes or drops. Removed, they are made anew.
-func (o *Object) Derived(manifest jsondoc.Doc) (derived []Field) {
+func (o *Object) Derived(manifest jsondoc.Doc) (derived []*Field) {
 	visit := func(n node) bool {
 		if _, isObject := n.stored.(jsondoc.Doc); isObject && (n.declared != nil || n.isOurs()) {
 			for _, stale := range append(n.staleDefaults(), n.staleAccount()...) {
@@ -42,7 +50,7 @@ func (o *Object) Derived(manifest jsondoc.Doc) (derived []Field) {
 				}
 			}
 		}
-		return n.declared != nil && !n.isReplacedWhole() && n.Path[len(n.Path)-1] != "metadata"
+		return n.declared != nil && !n.isReplacedWhole() && n.step != "metadata"
 	}
 	// Elsewhere, as in a ConfigMap, the keys are the user's and mean nothing to the server.
 	o.root(manifest).field("spec").walk(visit)
@@ -53,11 +61,13 @@ func (o *Object) Derived(manifest jsondoc.Doc) (derived []Field) {
 func (n node) staleDefaults() (stale []node) {
 	for _, d := range derivations {
 		source, field := n.field(d.source), n.field(d.field)
+		if field.stored == nil || d.of != nil && (!jsondoc.Equal(field.stored, d.of(source.stored)) || jsondoc.Equal(field.stored, d.of(source.declared))) {
+			continue
+		}
 		changes := source.declared == nil && source.isOurs() || source.declared != nil && !jsondoc.Equal(source.declared, source.stored)
-		isDefault := d.of == nil || field.stored == d.of(source.stored) && field.stored != d.of(source.declared)
 		// Whoever changed the source is also recorded for the defaults that followed.
 		chosen := slices.ContainsFunc(field.others(), func(i int) bool { return source.sets[i] == nil })
-		if changes && isDefault && !chosen && !field.isOurs() {
+		if changes && !chosen && !field.isOurs() {
 			stale = append(stale, field)
 		}
 	}

@@ -67,86 +67,91 @@ func (s Set) Cedes(path fieldpath.Path) bool {
 // untracked are the fields that have no manager.
 var untracked = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsondoc.Doc{"name": nil, "namespace": nil}}
 
-// Lost lists the fields of a manifest that the set does not cover, in order. An
+// Lost finds the fields of a manifest that the set does not cover, in order. An
 // item of a list is named by its position in the manifest.
 //
 // In a custom resource, a free-form object whose fields have all been lost is written
 // in the set just like an atomic one that is still ours. For those, pass the stored
 // object, whose values tell the two apart; otherwise nil.
-func (s Set) Lost(applied, stored jsondoc.Doc) []fieldpath.Path {
+func (s Set) Lost(applied, stored jsondoc.Doc) fieldpath.Tally {
 	w := walk{compare: stored != nil}
 	set := jsondoc.Parse(string(s))
 	set["."] = jsondoc.Doc{} // an empty set must not read as the whole object
-	w.value(nil, jsondoc.Merge(applied, untracked), stored, set)
-	return w.lost
+	w.value(jsondoc.Merge(applied, untracked), stored, set)
+	return w.Found
 }
 
 type walk struct {
+	manifest.Comparison
 	compare bool
-	lost    []fieldpath.Path
 }
 
-func (w *walk) value(path fieldpath.Path, value, stored any, set jsondoc.Doc) {
+func (w *walk) value(value, stored any, set jsondoc.Doc) {
 	fields, isObject := value.(jsondoc.Doc)
 	items, isList := value.([]any)
 	switch {
 	case set != nil && len(set) == 0: // ours whole
 		if w.compare && (isObject || isList) {
-			w.lost = append(w.lost, manifest.Differences(path, value, stored)...)
+			w.Compare(value, stored)
 		}
 	case isObject:
-		storedFields, _ := stored.(jsondoc.Doc)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			w.value(path.Child(key), fields[key], storedFields[key], jsondoc.Child(set, "f:"+key))
+			w.Enter(key)
+			w.value(fields[key], fieldOf(stored, key), jsondoc.Child(set, "f:"+key))
+			w.Leave()
 		}
-		if len(fields) == 0 && set == nil && path[0] != "metadata" { // the server keeps no empty labels
-			w.lost = append(w.lost, path)
+		if len(fields) == 0 && set == nil && w.Path()[0] != "metadata" { // the server keeps no empty labels
+			w.Note()
 		}
 	case isList:
+		storedItems, _ := stored.([]any)
+		list, inStored := readList(set), finder{items: storedItems}
 		for i, item := range items {
-			w.item(path.Child(strconv.Itoa(i)), item, stored, set)
+			w.Enter(strconv.Itoa(i))
+			if key, itemSet := list.itemOf(item); itemSet != nil {
+				w.value(item, inStored.first(key), itemSet)
+			} else if len(list.values) == 0 || !list.values[jsondoc.Text(item)] {
+				w.Note()
+			}
+			w.Leave()
 		}
 	default:
-		w.lost = append(w.lost, path)
+		w.Note()
 	}
 }
 
-// item finds the part of a list's set that is about one item. A key may have
-// fields that the server filled in, such as a port's protocol.
-func (w *walk) item(path fieldpath.Path, item, storedList any, set jsondoc.Doc) {
-	fields, _ := item.(jsondoc.Doc)
+// listSet is the set of a list, which names each item by its value or by its key.
+type listSet struct {
+	values map[string]bool
+	// keys and sets are in step.
+	keys     finder
+	sets     []jsondoc.Doc
+	keyNames []string
+}
+
+func readList(set jsondoc.Doc) *listSet {
+	l, names := &listSet{values: map[string]bool{}}, jsondoc.Doc{}
 	for name := range set {
-		if text, isValue := strings.CutPrefix(name, "v:"); isValue && jsondoc.Equal(jsondoc.ParseValue(text), item) {
-			return
-		}
-		text, isKey := strings.CutPrefix(name, "k:")
-		if !isKey {
-			continue
-		}
-		if key, itemSet := jsondoc.Parse(text), jsondoc.Child(set, name); hasKey(fields, key, itemSet) {
-			w.value(path, item, withKey(storedList, key), itemSet)
-			return
+		if text, isValue := strings.CutPrefix(name, "v:"); isValue {
+			l.values[jsondoc.Text(jsondoc.ParseValue(text))] = true
+		} else if text, isKey := strings.CutPrefix(name, "k:"); isKey {
+			key := jsondoc.Parse(text)
+			l.keys.items, l.sets = append(l.keys.items, key), append(l.sets, jsondoc.Child(set, name))
+			maps.Copy(names, key)
 		}
 	}
-	w.lost = append(w.lost, path)
+	l.keyNames = slices.Collect(maps.Keys(names))
+	return l
 }
 
-func withKey(list any, key jsondoc.Doc) any {
-	items, _ := list.([]any)
-	for _, item := range items {
-		if len(manifest.Differences(nil, key, item)) == 0 {
-			return item
+// itemOf finds the part of the set that is about one item, or nil. A key may have
+// fields that the server filled in, such as a port's protocol.
+func (l *listSet) itemOf(item any) (key, set jsondoc.Doc) {
+	given := pick(item, l.keyNames)
+	for _, at := range l.keys.find(given) {
+		if !slices.ContainsFunc(l.keyNames, func(name string) bool { return given[name] == nil && l.sets[at]["f:"+name] != nil }) {
+			return l.keys.items[at].(jsondoc.Doc), l.sets[at]
 		}
 	}
-	return nil
-}
-
-func hasKey(fields, key, set jsondoc.Doc) bool {
-	for name, value := range key {
-		given, present := fields[name]
-		if _, applied := set["f:"+name]; present && !jsondoc.Equal(given, value) || !present && applied {
-			return false
-		}
-	}
-	return true
+	return nil, nil
 }

@@ -26,7 +26,7 @@ func (o *Object) MergePatch(doc jsondoc.Doc, prune bool) jsondoc.Doc {
 // the parts to remove unless they are declared. An empty one stands for the whole value.
 func overlay(stored, declared any, ours jsondoc.Doc) any {
 	switch {
-	case ours == nil && (declared == nil || len(manifest.Differences(nil, declared, stored)) == 0) && stored != nil:
+	case ours == nil && declared == nil:
 		return stored
 	case ours != nil && len(ours) == 0:
 		return declared
@@ -37,9 +37,13 @@ func overlay(stored, declared any, ours jsondoc.Doc) any {
 			return orNil(overlayFields(stored, fields, ours), declared)
 		}
 	case []any:
-		if items, isList := declared.([]any); isList || declared == nil {
-			return orNil(overlayItems(stored, items, ours), declared)
+		items, isList := declared.([]any)
+		if key := itemKeyOf(slices.Concat(stored, items)); key != "" && (isList || declared == nil) {
+			return orNil(overlayItems(stored, items, key, ours), declared)
 		}
+	}
+	if ours == nil && stored != nil && manifest.Differences(declared, stored).Count == 0 {
+		return stored
 	}
 	return declared
 }
@@ -56,7 +60,7 @@ func overlayFields(stored, declared, ours jsondoc.Doc) jsondoc.Doc {
 	fields := maps.Clone(stored)
 	maps.Copy(fields, declared)
 	for key, value := range stored {
-		if declared[key] == nil && names.IsKey(key) {
+		if declared[key] == nil && (names.IsKey(key) || ours == nil) {
 			continue
 		}
 		if fields[key] = overlay(value, declared[key], jsondoc.Child(ours, "f:"+key)); fields[key] == nil {
@@ -69,16 +73,19 @@ func overlayFields(stored, declared, ours jsondoc.Doc) jsondoc.Doc {
 // itemKeys are the fields by which Metacontroller pairs the items of lists, best first.
 var itemKeys = []string{"containerPort", "port", "mountPath", "name", "uid", "ip", "path"}
 
-// overlayItems keeps the stored order, and appends what is new. Items with one key are paired in turn.
-func overlayItems(stored, declared []any, ours jsondoc.Doc) (items []any) {
-	all := slices.Concat(stored, declared)
-	at := slices.IndexFunc(itemKeys, func(key string) bool {
-		return !slices.ContainsFunc(all, func(item any) bool { return fieldOf(item, key) == nil })
-	})
-	if at < 0 {
-		return declared
+// itemKeyOf is the best of them that all items have, or "".
+func itemKeyOf(items []any) string {
+	for _, key := range itemKeys {
+		if !slices.ContainsFunc(items, func(item any) bool { return fieldOf(item, key) == nil }) {
+			return key
+		}
 	}
-	keyOf := func(item any) string { return jsondoc.Text(fieldOf(item, itemKeys[at])) }
+	return ""
+}
+
+// overlayItems keeps the stored order, and appends what is new. Items with one key are paired in turn.
+func overlayItems(stored, declared []any, key string, ours jsondoc.Doc) (items []any) {
+	keyOf := func(item any) string { return jsondoc.Text(fieldOf(item, key)) }
 	waiting, paired := map[string][]int{}, make([]bool, len(declared))
 	for i, item := range declared {
 		waiting[keyOf(item)] = append(waiting[keyOf(item)], i)
@@ -99,9 +106,4 @@ func overlayItems(stored, declared []any, ours jsondoc.Doc) (items []any) {
 		}
 	}
 	return items
-}
-
-func fieldOf(item any, key string) any {
-	fields, _ := item.(jsondoc.Doc)
-	return fields[key]
 }

@@ -62,17 +62,47 @@ func respelled(set jsondoc.Doc) jsondoc.Doc {
 	return out
 }
 
-// Field is a field, or an item of a list, in a stored object.
+// Field is a field, or an item of a list, in a stored object. The nil one is the object.
 type Field struct {
-	// Path names an item by its position in the object.
-	Path fieldpath.Path
-	// place is the way to it in a set.
-	place []string
+	parent *Field
+	depth  int
+	// step is its key or position in the object, and name that in a set.
+	step, name string
+}
+
+// path names an item by its position in the object.
+func (f *Field) path() fieldpath.Path { return f.way(func(f *Field) string { return f.step }) }
+
+// place is the way to the field in a set.
+func (f *Field) place() []string { return f.way(func(f *Field) string { return f.name }) }
+
+func (f *Field) way(label func(*Field) string) (labels []string) {
+	for ; f != nil; f = f.parent {
+		labels = append(labels, label(f))
+	}
+	slices.Reverse(labels)
+	return labels
+}
+
+// is reports whether two fields have the same place.
+func (f *Field) is(other *Field) bool {
+	for f != nil && other != nil && f.depth == other.depth && f.name == other.name {
+		f, other = f.parent, other.parent
+	}
+	return f == nil && other == nil
+}
+
+// Paths names some fields for a message.
+func Paths(fields []*Field) (paths fieldpath.Tally) {
+	for _, f := range fields {
+		paths.Add(f.path)
+	}
+	return paths
 }
 
 // node is a Field with its value in the object and in a manifest. Either may be nil.
 type node struct {
-	Field
+	*Field
 	stored, declared any
 	// sets holds the part of each entry's set that is about the field, or nil.
 	sets []jsondoc.Doc
@@ -89,7 +119,10 @@ func (o *Object) root(manifest jsondoc.Doc) node {
 }
 
 func (n node) child(step, name string, stored, declared any) node {
-	child := node{Field{n.Path.Child(step), append(slices.Clip(n.place), name)}, stored, declared, make([]jsondoc.Doc, len(n.sets))}
+	child := node{&Field{parent: n.Field, step: step, name: name}, stored, declared, make([]jsondoc.Doc, len(n.sets))}
+	if n.Field != nil {
+		child.depth = n.depth + 1
+	}
 	for i, set := range n.sets {
 		child.sets[i] = jsondoc.Child(set, name)
 	}
@@ -146,11 +179,11 @@ func itemName(item any, keys []string) (name string, key jsondoc.Doc, complete b
 func (n node) items() (items []node, positions []int) {
 	stored, _ := n.stored.([]any)
 	declared, _ := n.declared.([]any)
-	keys, byName := n.keys(), map[string]int{}
+	keys, byName, inStored := n.keys(), map[string]int{}, finder{items: stored}
 	for i, item := range declared {
 		name, key, complete := itemName(item, keys)
 		if !complete {
-			name, _, _ = itemName(withKey(stored, key), keys)
+			name, _, _ = itemName(inStored.first(key), keys)
 		}
 		byName[name] = i
 	}
@@ -198,16 +231,31 @@ func (n node) walk(visit func(node) bool) {
 
 // Misordered lists the lists whose declared items are stored in another order. No set
 // shows that, and an apply puts it right.
-func (o *Object) Misordered(manifest jsondoc.Doc) (lists []fieldpath.Path) {
+func (o *Object) Misordered(manifest jsondoc.Doc) (lists []*Field) {
 	o.root(manifest).walk(func(n node) bool {
 		if declared, _ := n.declared.([]any); len(declared) > 1 {
 			if _, positions := n.items(); !slices.IsSorted(slices.DeleteFunc(positions, func(at int) bool { return at < 0 })) {
-				lists = append(lists, n.Path)
+				lists = append(lists, n.Field)
 			}
 		}
 		return n.declared != nil && !n.isReplacedWhole()
 	})
 	return lists
+}
+
+// Filled lists the lists that are declared empty, have items, and are not ours. Our set
+// cannot tell whether that is drift: it never has an empty list that others may add to.
+// So with others' sets at hand, byHand says whether someone has replaced one whole.
+func (o *Object) Filled(manifest jsondoc.Doc) (lists []*Field, byHand bool) {
+	o.root(manifest).walk(func(n node) bool {
+		stored, _ := n.stored.([]any)
+		if declared, isList := n.declared.([]any); isList && len(declared) == 0 && len(stored) > 0 && !n.isOurs() {
+			lists = append(lists, n.Field)
+			byHand = byHand || o.isByHand(n) && len(n.sets[n.others()[0]]) == 0
+		}
+		return n.declared != nil && !n.isReplacedWhole()
+	})
+	return lists, byHand
 }
 
 // Contradictions counts the single values of a manifest for which the object has another.
@@ -231,14 +279,14 @@ func (o *Object) Contradictions(manifest jsondoc.Doc) (count int) {
 
 // HandOver returns the object's metadata.managedFields with some fields made ours
 // alone. An apply that lacks them then removes them, in the same write as its changes.
-func (o *Object) HandOver(fields []Field) (entries []any) {
+func (o *Object) HandOver(fields []*Field) (entries []any) {
 	for i, e := range o.entries {
 		set := jsondoc.Copy(e.set)
 		for _, f := range fields {
 			if i == 0 {
-				include(set, f.place)
+				include(set, f.place())
 			} else {
-				exclude(set, f.place)
+				exclude(set, f.place())
 			}
 		}
 		if header := maps.Clone(e.header); len(set) > 0 {

@@ -1,60 +1,80 @@
 package managed
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
+// maxMissing bounds the declared items that each stranger in a list is compared with.
+const maxMissing = 64
+
 // Renamed finds the items that were ours until someone edited their keys, such as a
 // port's number. To the server that is one item removed and another added, which an
 // apply would leave beside ours. The manifest must be the one last applied, and
 // before, unless nil, the object just before our items went.
-func (o *Object) Renamed(manifest, before jsondoc.Doc) (renamed []Field) {
+func (o *Object) Renamed(manifest, before jsondoc.Doc) (renamed []*Field) {
 	// Walked in the place of a manifest, the earlier version pairs with what it had.
-	had := map[string]bool{}
-	o.root(before).walk(func(n node) bool {
-		had[strings.Join(n.place, "\n")] = n.declared != nil
-		return n.declared != nil
-	})
-	o.root(manifest).walk(func(n node) bool {
-		declared, _ := n.declared.([]any)
-		if n.isReplacedWhole() || len(declared) == 0 {
-			return n.declared != nil && !n.isReplacedWhole()
+	var visit func(n, earlier node)
+	visit = func(n, earlier node) {
+		if n.declared == nil || n.isReplacedWhole() {
+			return
 		}
-		items, positions := n.items()
-		accounted := make([]bool, len(declared))
-		for _, at := range positions {
-			if at >= 0 {
-				accounted[at] = true
-			}
+		had := earlier.children()
+		if declared, _ := n.declared.([]any); len(declared) > 0 {
+			renamed = append(renamed, o.renamedIn(n, had, before != nil)...)
 		}
-		previous, keys := -1, n.keys()
-		for i, item := range items {
-			if positions[i] >= 0 {
-				previous = positions[i]
+		for i, child := range n.children() {
+			visit(child, had[i])
+		}
+	}
+	visit(o.root(manifest), o.root(before))
+	return renamed
+}
+
+// renamedIn is Renamed for one list. Unless one write is known to have swapped two
+// items, they must be in the same place and differ only in their keys.
+func (o *Object) renamedIn(list node, had []node, swapped bool) (renamed []*Field) {
+	declared, keys := list.declared.([]any), list.keys()
+	items, positions := list.items()
+	accounted := make([]bool, len(declared))
+	for _, at := range positions {
+		if at >= 0 {
+			accounted[at] = true
+		}
+	}
+	var missing []int
+	for at := range declared {
+		if !accounted[at] {
+			missing = append(missing, at)
+		}
+	}
+	previous := -1
+	for i, item := range items {
+		if positions[i] >= 0 {
+			previous = positions[i]
+			continue
+		}
+		if had[i].declared != nil || !o.isByHand(item) {
+			continue
+		}
+		candidates := missing
+		if !swapped || len(missing) > maxMissing {
+			candidates = []int{previous + 1}
+		}
+		for _, at := range candidates {
+			if at == len(declared) || accounted[at] {
 				continue
 			}
-			if had[strings.Join(item.place, "\n")] || !o.isByHand(item) {
-				continue
-			}
-			for at := range declared {
-				if accounted[at] {
-					continue
-				}
-				// Unless one write is known to have swapped the two, only the key may differ.
-				same, different := likeness(declared[at], item.stored, keys)
-				if before != nil && (same > 0 || different == 0) || different == 0 && at == previous+1 {
-					renamed, accounted[at], previous = append(renamed, item.Field), true, at
-					break
-				}
+			if same, different := likeness(declared[at], item.stored, keys); different == 0 || swapped && same > 0 {
+				renamed, accounted[at], previous = append(renamed, item.Field), true, at
+				break
 			}
 		}
-		return true
-	})
+	}
 	return renamed
 }
 
@@ -98,7 +118,19 @@ func likeness(declared, stored any, keys []string) (same, different int) {
 	return same, different
 }
 
+// hugeExponent is in text such as the commit 12e4567890, whose value takes minutes to work out.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{4}`)
+
 func isSameQuantity(a, b any) bool {
-	var first, second resource.Quantity
-	return b != nil && first.UnmarshalJSON([]byte(jsondoc.Text(a))) == nil && second.UnmarshalJSON([]byte(jsondoc.Text(b))) == nil && first.Equal(second)
+	parse := func(value any) (q resource.Quantity, ok bool) {
+		text := jsondoc.Text(value)
+		ok = value != nil && !hugeExponent.MatchString(text) && q.UnmarshalJSON([]byte(text)) == nil
+		return q, ok
+	}
+	first, ok := parse(a)
+	if !ok {
+		return false
+	}
+	second, ok := parse(b)
+	return ok && first.Equal(second)
 }

@@ -9,30 +9,45 @@ import (
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
-// Differences lists what a manifest has at a path and a stored object lacks there. It
-// knows no schema, so a value that the server has merely rewritten counts too.
-func Differences(path fieldpath.Path, value, stored any) []fieldpath.Path {
-	return differences(nil, path, value, stored)
+// Differences finds what a manifest has and a stored object lacks. It knows no schema,
+// so a value that the server has merely rewritten counts too.
+func Differences(value, stored any) fieldpath.Tally {
+	var c Comparison
+	c.Compare(value, stored)
+	return c.Found
 }
 
-func differences(found []fieldpath.Path, path fieldpath.Path, value, stored any) []fieldpath.Path {
+// Comparison is Differences as a part of a longer walk.
+type Comparison struct {
+	fieldpath.Cursor
+	Found fieldpath.Tally
+}
+
+// Note counts the field at the cursor.
+func (c *Comparison) Note() { c.Found.Add(c.Path) }
+
+// Compare counts the differences at and below the cursor.
+func (c *Comparison) Compare(value, stored any) {
 	switch value := value.(type) {
 	case jsondoc.Doc:
 		fields, _ := stored.(jsondoc.Doc)
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			found = differences(found, path.Child(key), value[key], fields[key])
+			c.Enter(key)
+			c.Compare(value[key], fields[key])
+			c.Leave()
 		}
-		return found
+		return
 	case []any:
 		if items, _ := stored.([]any); len(items) >= len(value) {
 			for i, item := range value {
-				found = differences(found, path.Child(strconv.Itoa(i)), item, items[i])
+				c.Enter(strconv.Itoa(i))
+				c.Compare(item, items[i])
+				c.Leave()
 			}
-			return found
+			return
 		}
 	}
-	if jsondoc.Equal(value, stored) {
-		return found
+	if !jsondoc.Equal(value, stored) {
+		c.Note()
 	}
-	return append(found, path)
 }

@@ -31,15 +31,6 @@ type Manifest struct {
 	Zeros Zeros
 }
 
-// From is Read for a caller that has no server to ask about zeros.
-func From(child client.Object, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
-	m, err := Read(child, scheme)
-	if err != nil {
-		return nil, err
-	}
-	return m.Unstructured, nil
-}
-
 // Read returns the manifest of child, which shares no memory with it.
 func Read(child client.Object, scheme *runtime.Scheme) (*Manifest, error) {
 	if value := reflect.ValueOf(child); child == nil || value.Kind() == reflect.Pointer && value.IsNil() {
@@ -98,7 +89,7 @@ func encode(child client.Object) (doc jsondoc.Doc, zeros Zeros, err error) {
 		return doc, nil, err
 	}
 	if doc, err = jsondoc.From(source); err == nil {
-		zeros = dropZeros(nil, reflect.ValueOf(typed), doc)
+		zeros = dropZeros(reflect.ValueOf(typed), doc)
 	}
 	return doc, zeros, err
 }

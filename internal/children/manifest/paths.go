@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -76,25 +77,29 @@ func ListOn(doc jsondoc.Doc, path fieldpath.Path) fieldpath.Path {
 
 // DropKeys removes from doc, at any depth, the keys that unwanted accepts, and returns their paths.
 func DropKeys(doc jsondoc.Doc, unwanted func(key string, value any) bool) (dropped []fieldpath.Path) {
-	var visit func(path fieldpath.Path, value any)
-	visit = func(path fieldpath.Path, value any) {
+	var cursor fieldpath.Cursor
+	var visit func(value any)
+	visit = func(value any) {
 		switch value := value.(type) {
 		case jsondoc.Doc:
 			for key, field := range value {
-				if unwanted(key, field) {
+				if cursor.Enter(key); unwanted(key, field) {
 					delete(value, key)
-					dropped = append(dropped, path.Child(key))
+					dropped = append(dropped, slices.Clone(cursor.Path()))
 				} else {
-					visit(append(path, key), field)
+					visit(field)
 				}
+				cursor.Leave()
 			}
 		case []any:
 			for i, item := range value {
-				visit(append(path, strconv.Itoa(i)), item)
+				cursor.Enter(strconv.Itoa(i))
+				visit(item)
+				cursor.Leave()
 			}
 		}
 	}
-	visit(make(fieldpath.Path, 0, 16), doc)
+	visit(doc)
 	return dropped
 }
 
@@ -118,18 +123,30 @@ func DropEmptied(doc jsondoc.Doc, paths []fieldpath.Path) (dropped []fieldpath.P
 
 // HasOrder reports whether a value has a list of several objects in it.
 func HasOrder(value any) bool {
+	return hasList(value, func(items []any) bool {
+		if len(items) < 2 {
+			return false
+		}
+		_, ofObjects := items[0].(jsondoc.Doc)
+		return ofObjects
+	})
+}
+
+// HasEmptyList reports whether a value has an empty list in it.
+func HasEmptyList(value any) bool {
+	return hasList(value, func(items []any) bool { return len(items) == 0 })
+}
+
+func hasList(value any, accepts func([]any) bool) bool {
 	switch value := value.(type) {
 	case jsondoc.Doc:
 		for _, field := range value {
-			if HasOrder(field) {
+			if hasList(field, accepts) {
 				return true
 			}
 		}
 	case []any:
-		if len(value) > 0 {
-			_, ofObjects := value[0].(jsondoc.Doc)
-			return ofObjects && len(value) > 1 || HasOrder(value[0])
-		}
+		return accepts(value) || slices.ContainsFunc(value, func(item any) bool { return hasList(item, accepts) })
 	}
 	return false
 }

@@ -1,12 +1,12 @@
 package manifest
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
@@ -71,18 +71,11 @@ func isPlainZero(value any) bool {
 	return value == "" || value == false || jsondoc.Equal(value, int64(0))
 }
 
-func (s *Schema) at(path fieldpath.Path) *Schema {
-	for _, key := range path {
-		if s == nil {
-			return nil
-		}
-		if field := s.fields[key]; field != nil {
-			s = field
-		} else {
-			s = s.each
-		}
+func (s *Schema) at(key string) *Schema {
+	if s == nil {
+		return nil
 	}
-	return s
+	return cmp.Or(s.fields[key], s.each)
 }
 
 // Needed picks the zeros without which the server would default a field, or refuse the object.
@@ -91,11 +84,13 @@ func (s *Schema) Needed(zeros Zeros) Zeros { return s.needed(zeros, nil) }
 // needed takes the default of the struct that the zeros are in, if it was left out.
 func (s *Schema) needed(zeros Zeros, outer jsondoc.Doc) (needed Zeros) {
 	for _, z := range zeros {
-		var field Schema
-		if known := s.at(z.path); known != nil {
-			field = *known
+		known := s.at(z.key)
+		if !z.dropped {
+			needed = needed.through(z.key, known.needed(z.inner, nil))
+			continue
 		}
-		if inherited := outer[z.path[len(z.path)-1]]; inherited != nil {
+		field := *cmp.Or(known, &Schema{})
+		if inherited := outer[z.key]; inherited != nil {
 			field.fallback = inherited
 		}
 		missed := field.required && field.fallback == nil
@@ -105,7 +100,7 @@ func (s *Schema) needed(zeros Zeros, outer jsondoc.Doc) (needed Zeros) {
 			z.value = field.empty
 		case isStruct:
 			fallback, hasDefault := field.fallback.(jsondoc.Doc)
-			z.inner = s.needed(z.inner, fallback)
+			z.inner = known.needed(z.inner, fallback)
 			missed = missed || hasDefault && len(z.inner) > 0
 		case field.fallback != nil:
 			missed = !jsondoc.Equal(field.fallback, z.value) && (!field.refusesZero || !isPlainZero(z.value))
@@ -127,10 +122,17 @@ var defaultedInBuiltIns = []string{
 }
 
 // NeededByBuiltIns is Schema.Needed for a built-in kind.
-func NeededByBuiltIns(zeros Zeros) Zeros {
-	return slices.DeleteFunc(zeros, func(z zero) bool {
-		name := z.path[len(z.path)-1]
-		inBudget := name == "maxUnavailable" && len(z.path) == 2 // a PodDisruptionBudget's has no default
-		return z.value == nil || z.value == "" || inBudget || !slices.Contains(defaultedInBuiltIns, name)
-	})
+func NeededByBuiltIns(zeros Zeros) Zeros { return neededByBuiltIns(zeros, 1) }
+
+func neededByBuiltIns(zeros Zeros, depth int) (needed Zeros) {
+	for _, z := range zeros {
+		inBudget := z.key == "maxUnavailable" && depth == 2 // a PodDisruptionBudget's has no default
+		switch {
+		case !z.dropped:
+			needed = needed.through(z.key, neededByBuiltIns(z.inner, depth+1))
+		case z.value != nil && z.value != "" && !inBudget && slices.Contains(defaultedInBuiltIns, z.key):
+			needed = append(needed, z)
+		}
+	}
+	return needed
 }

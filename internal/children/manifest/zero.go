@@ -18,18 +18,27 @@ var marshaler = reflect.TypeFor[json.Marshaler]()
 // must be sent.
 type Zeros []zero
 
+// zero is one of them, or a field or item on the way to some.
 type zero struct {
-	// path names an item of a list by its position.
-	path fieldpath.Path
+	// key names an item of a list by its position.
+	key     string
+	dropped bool
 	// value is nil for a nil pointer, slice or map.
 	value any
-	// inner are the zeros in a struct.
 	inner Zeros
+}
+
+// through adds the way to some zeros, if there are any.
+func (zs Zeros) through(key string, inner Zeros) Zeros {
+	if len(inner) == 0 {
+		return zs
+	}
+	return append(zs, zero{key: key, inner: inner})
 }
 
 // dropZeros removes from encoded the struct fields that are zero in value. Items
 // of lists and maps stay, as does a pointer to zero: someone had to put them there.
-func dropZeros(path fieldpath.Path, value reflect.Value, encoded any) (dropped Zeros) {
+func dropZeros(value reflect.Value, encoded any) (dropped Zeros) {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
@@ -40,28 +49,28 @@ func dropZeros(path fieldpath.Path, value reflect.Value, encoded any) (dropped Z
 	case []any:
 		if (value.Kind() == reflect.Slice || value.Kind() == reflect.Array) && value.Len() == len(encoded) {
 			for i, item := range encoded {
-				dropped = append(dropped, dropZeros(path.Child(strconv.Itoa(i)), value.Index(i), item)...)
+				dropped = dropped.through(strconv.Itoa(i), dropZeros(value.Index(i), item))
 			}
 		}
 	case jsondoc.Doc:
 		if value.Kind() == reflect.Struct {
-			return dropZeroFields(path, value, encoded)
+			return dropZeroFields(value, encoded)
 		}
 		if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String {
 			for key, item := range value.Seq2() {
-				dropped = append(dropped, dropZeros(path.Child(key.String()), item, encoded[key.String()])...)
+				dropped = dropped.through(key.String(), dropZeros(item, encoded[key.String()]))
 			}
 		}
 	}
 	return dropped
 }
 
-func dropZeroFields(path fieldpath.Path, value reflect.Value, doc jsondoc.Doc) (dropped Zeros) {
+func dropZeroFields(value reflect.Value, doc jsondoc.Doc) (dropped Zeros) {
 	for i := range value.NumField() {
 		field, fieldValue := value.Type().Field(i), value.Field(i)
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" && field.Anonymous {
-			dropped = append(dropped, dropZeros(path, fieldValue, doc)...)
+			dropped = append(dropped, dropZeros(fieldValue, doc)...)
 			continue
 		}
 		if name == "" {
@@ -73,15 +82,15 @@ func dropZeroFields(path fieldpath.Path, value reflect.Value, doc jsondoc.Doc) (
 		if !present && (omits || !isNil) || !field.IsExported() && !field.Anonymous {
 			continue
 		}
-		inner := dropZeros(path.Child(name), fieldValue, encoded)
+		inner := dropZeros(fieldValue, encoded)
 		if !fieldValue.IsZero() || !isZeroOf(field.Type, encoded) {
-			dropped = append(dropped, inner...)
+			dropped = dropped.through(name, inner)
 			continue
 		}
 		delete(doc, name)
 		// encoding/json ignores omitempty on a struct, such as a Duration.
 		if len(inner) > 0 || !omits {
-			dropped = append(dropped, zero{path.Child(name), encoded, inner})
+			dropped = append(dropped, zero{name, true, encoded, inner})
 		}
 	}
 	return dropped
@@ -100,7 +109,7 @@ func encodesItself(t reflect.Type) bool { return reflect.PointerTo(t).Implements
 
 // Outside leaves out the zeros in one top-level field.
 func (zs Zeros) Outside(field string) Zeros {
-	return slices.DeleteFunc(zs, func(z zero) bool { return z.path[0] == field })
+	return slices.DeleteFunc(zs, func(z zero) bool { return z.key == field })
 }
 
 // AddTo returns a manifest with the zeros put back. It changes neither.
@@ -112,11 +121,11 @@ func (zs Zeros) AddTo(doc jsondoc.Doc) jsondoc.Doc {
 	return doc
 }
 
-func (zs Zeros) putIn(doc jsondoc.Doc) {
+func (zs Zeros) putIn(value any) {
 	for _, z := range zs {
-		if parent, isObject := at(doc, z.path[:len(z.path)-1]).(jsondoc.Doc); isObject && z.value != nil {
-			parent[z.path[len(z.path)-1]] = deepCopy(z.value)
-			z.inner.putIn(doc)
+		if parent, isObject := value.(jsondoc.Doc); isObject && z.dropped && z.value != nil {
+			parent[z.key] = deepCopy(z.value)
 		}
+		z.inner.putIn(at(value, fieldpath.Path{z.key}))
 	}
 }

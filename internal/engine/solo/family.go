@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/children"
 	"github.com/gopf-dev/gopf/internal/children/manifest"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -58,6 +59,11 @@ type Family struct {
 	Handler           *registry.Handler
 	Scheme            *runtime.Scheme
 	Existing, Related Objects
+	// Options and Schemas are for children.NewOffline.
+	Options children.Options
+	Schemas registry.Schemas
+
+	offline *children.Offline
 
 	mu sync.Mutex
 	// Declared is nil until Declare is called.
@@ -66,7 +72,7 @@ type Family struct {
 
 // Apply is part of registry.Family.
 func (f *Family) Apply(_ context.Context, child client.Object) error {
-	m, err := manifest.From(child, f.Scheme)
+	m, err := f.offline.Read(child, f.Scheme)
 	if err != nil {
 		return err
 	}
@@ -78,7 +84,7 @@ func (f *Family) Apply(_ context.Context, child client.Object) error {
 
 // Ensure is part of registry.Family.
 func (f *Family) Ensure(ctx context.Context, child client.Object) error {
-	m, err := manifest.From(child, f.Scheme)
+	m, err := f.offline.Read(child, f.Scheme)
 	if err != nil {
 		return err
 	}
@@ -88,6 +94,7 @@ func (f *Family) Ensure(ctx context.Context, child client.Object) error {
 	if apierrors.IsNotFound(err) {
 		return f.Apply(ctx, child)
 	}
+	f.offline.Show(m.GroupVersionKind(), stored)
 	if plain, ok := child.(*registry.Plain); ok {
 		plain.Object = jsondoc.Parse(stored)
 		return plain.Codec.Overwrite(plain.Value, plain.Object)
@@ -110,7 +117,7 @@ func (f *Family) checkOwned(kind schema.GroupVersionKind) error {
 }
 
 // Declare is part of registry.Family.
-func (f *Family) Declare(children []client.Object) error {
+func (f *Family) Declare(declared []client.Object) error {
 	if err := f.checkSync("Declare"); err != nil {
 		return err
 	}
@@ -119,8 +126,8 @@ func (f *Family) Declare(children []client.Object) error {
 	if f.Declared == nil {
 		f.Declared = Objects{}
 	}
-	for _, child := range children {
-		m, err := manifest.From(child, f.Scheme)
+	for _, child := range declared {
+		m, err := f.offline.Read(child, f.Scheme)
 		if err != nil {
 			return err
 		}
@@ -133,11 +140,11 @@ func (f *Family) Declare(children []client.Object) error {
 }
 
 // Keep is part of registry.Family. Nothing is written, so it is Declare.
-func (f *Family) Keep(children []client.Object) error { return f.Declare(children) }
+func (f *Family) Keep(kept []client.Object) error { return f.Declare(kept) }
 
 // UpToDate is part of registry.Family. An existing child's values have to tell.
 func (f *Family) UpToDate(_ context.Context, child client.Object) (bool, error) {
-	m, err := manifest.From(child, f.Scheme)
+	m, err := f.offline.Read(child, f.Scheme)
 	if err != nil {
 		return false, err
 	}
@@ -149,7 +156,8 @@ func (f *Family) UpToDate(_ context.Context, child client.Object) (bool, error) 
 		return false, client.IgnoreNotFound(err)
 	}
 	stored := &unstructured.Unstructured{Object: jsondoc.Parse(text)}
-	return stored.GetDeletionTimestamp() == nil && len(manifest.Differences(nil, m.Object, stored.Object)) == 0, nil
+	standing := manifest.Without(m.Object, f.Handler.Child(m.GroupVersionKind().GroupKind()).OnlyAtCreation)
+	return stored.GetDeletionTimestamp() == nil && manifest.Differences(standing, stored.Object).Count == 0, nil
 }
 
 // Children is part of registry.Family.
@@ -157,7 +165,7 @@ func (f *Family) Children(_ context.Context, kind schema.GroupVersionKind) ([]st
 	if err := cmp.Or(f.checkSync("Children"), f.checkOwned(kind)); err != nil {
 		return nil, err
 	}
-	return f.Existing.List(kind, "", labels.Everything()), nil
+	return f.offline.Show(kind, f.Existing.List(kind, "", labels.Everything())...), nil
 }
 
 // visible is what the cache of a related kind would hold.
@@ -182,13 +190,15 @@ func (f *Family) Get(kind schema.GroupVersionKind, key types.NamespacedName) (st
 	if err != nil {
 		return "", err
 	}
-	return objects.Get(kind, key)
+	text, err := objects.Get(kind, key)
+	f.offline.Show(kind, text)
+	return text, err
 }
 
 // List is part of registry.Family.
 func (f *Family) List(kind schema.GroupVersionKind, namespace string, selector labels.Selector) ([]string, error) {
 	objects, err := f.visible(kind)
-	return objects.List(kind, namespace, selector), err
+	return f.offline.Show(kind, objects.List(kind, namespace, selector)...), err
 }
 
 // NoteCascade is part of registry.Family.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gopf-dev/gopf/internal/children"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/engine/call"
 	"github.com/gopf-dev/gopf/internal/engine/draft"
@@ -94,7 +95,10 @@ func (h *Host) Memo(valueType reflect.Type) any {
 }
 
 // Family is part of call.Host.
-func (h *Host) Family(*call.Call) call.Family { return h.family }
+func (h *Host) Family(c *call.Call) call.Family {
+	h.family.offline = children.NewOffline(h.family.Options, children.Parent{Object: c.Object, Conceal: c.Conceal}, h.family.Schemas)
+	return h.family
+}
 
 // Follow is part of call.Host. There is no later call for a change to cause.
 func (*Host) Follow(*call.Call, client.Object) error { return nil }

@@ -162,6 +162,7 @@ func TestOnlyWhatTheFunctionChangedIsDifferent(t *testing.T) {
 		"remove the first and append":       {twoUsers, func(s *spec) { s.Users = append(slices.Delete(s.Users, 0, 1), user{"c"}) }, "users: [{name: b, x: 2}, {name: c}]"},
 		"a new list":                        {twoUsers, func(s *spec) { s.Users = []user{{"c"}, {"d"}} }, "users: [{name: c}, {name: d}]"},
 		"a renamed or a replaced last item": {twoUsers, func(s *spec) { s.Users = append(s.Users[:1], user{"c"}) }, refused},
+		"numbers that all move up":          {"ports: [{port: 1, x: 1}, {port: 2, x: 2}]", func(s *spec) { s.Ports[0].Port++; s.Ports[1].Port++ }, refused},
 		"the same with nothing to lose":     {"users: [{name: a}]", func(s *spec) { s.Users[0].Name = "c" }, "users: [{name: c}]"},
 		"change the only field of every item": {"containers: [{image: a, x: 1}, {image: b, x: 2}]", func(s *spec) { s.Containers[0].Image += "2"; s.Containers[1].Image += "2" },
 			"containers: [{image: a2, x: 1}, {image: b2, x: 2}]"},

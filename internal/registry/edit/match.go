@@ -34,7 +34,7 @@ type matcher struct {
 	origins, successors []int
 	// keys are the fields that identify an item, if there are any.
 	keys []string
-	// doubtful lists old items that were matched, but may have been replaced instead.
+	// doubtful lists old items of which nothing shows whether they were changed or replaced.
 	doubtful []int
 }
 
@@ -86,6 +86,32 @@ func (m *matcher) matchItems(last evidence) {
 		m.matchSimilar()
 	}
 	m.matchPlaces(last)
+	if last == byMemory && m.keys == nil && len(m.was) == len(m.now) {
+		m.doubtShifts()
+	}
+}
+
+// doubtShifts is for items that have only numbers to go by. Adding one to each of
+// 1, 2, 3 leaves the same trace as removing the first and appending a 4.
+func (m *matcher) doubtShifts() {
+	var removed []int
+	shifted := false
+	for i, was := range m.was {
+		if m.successors[i] == i {
+			continue
+		}
+		if _, changes := compareFields(was, m.now[i]); was.hasStrings || was.address != nil || changes > 1 || currentContent(was.element) != m.now[i].content {
+			return
+		}
+		if m.successors[i] == none {
+			removed = append(removed, i)
+		} else {
+			shifted = true
+		}
+	}
+	if shifted {
+		m.doubtful = append(m.doubtful, removed...)
+	}
 }
 
 // matchEntries is matchItems for the entries of a map, which have these keys.
