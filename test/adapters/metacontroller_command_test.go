@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gopf-dev/gopf/adapter/metacontroller"
+	"github.com/gopf-dev/gopf/internal/cli"
+	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
 )
@@ -80,4 +83,27 @@ func TestMetacontrollerFinalizerIsExplainedAndReleased(t *testing.T) {
 	b.Contains(command("release", "--yes"), "finalizer "+metaFinalizer)
 	b.Widgets.AwaitGone("goes")
 	b.Equal("finalizers", b.Widgets.Get("stays").GetFinalizers(), []string{"metacontroller.io/compositecontroller-other"})
+}
+
+func TestMetacontrollerIsPlanned(t *testing.T) {
+	b := bed.New(t)
+	manifest := metaComposite(metaGenerated, metaFinalize, metaChildren("configmaps", "method: InPlace"))
+	run := newMetaHook(b, metaBySpec).run(manifest)
+	for _, name := range []string{"stays", "goes"} {
+		b.Widgets.Create(name, `spec: {names: `+name+`, value: one}`)
+		b.Widgets.Await(name, "status.seen", name)
+	}
+	run.Stop()
+	b.Widgets.Delete("goes")
+	var calls atomic.Int64
+	hook := newMetaHook(b, func(c metaCall) {
+		calls.Add(1)
+		c.reply(`{status: {seen: stays}, children: %s}`, metaConfigMaps(c.spec("names"), "two"))
+	})
+	var out strings.Builder
+	op := hook.operator(bed.Name, manifest, runtime.WithConfig(b.Sandbox.Config))
+	b.Equal("exit code", cli.Main(b.Ctx, operator.Of(op), "operator", []string{"plan", "--call", "-n", b.Namespace}, &out, &out), 3)
+	b.Contains(out.String(), `~ data.value: "one" -> "two"`, "not called, since it would clean up for real")
+	b.Equal("calls", calls.Load(), int64(1))
+	b.Equal("the stored value", b.Objects("v1", "ConfigMap").Field("stays", "data.value"), "one")
 }

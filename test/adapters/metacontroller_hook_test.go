@@ -103,13 +103,17 @@ func (h *metaHook) run(manifest string, opts ...runtime.Option) *bed.Run {
 }
 
 func (h *metaHook) runAs(name, manifest string, opts ...runtime.Option) *bed.Run {
+	return h.bed.Launch(h.operator(name, manifest, opts...))
+}
+
+func (h *metaHook) operator(name, manifest string, opts ...runtime.Option) *runtime.Operator {
 	op := runtime.New(name, opts...)
 	h.bed.Must(metacontroller.Register(op, metacontroller.Options{
 		Files:   []string{metaFile(h.bed, manifest)},
 		Cluster: func() (*rest.Config, error) { return h.bed.Sandbox.Config, nil },
 		Resolve: map[string]string{"example.com": h.server.Listener.Addr().String()},
 	}))
-	return h.bed.Launch(op)
+	return op
 }
 
 func metaController(kind, name string, spec ...string) string {

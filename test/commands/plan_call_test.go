@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +23,7 @@ import (
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/handler/external"
 	"github.com/gopf-dev/gopf/internal/adapt"
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/testenv/sandbox"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
@@ -270,9 +272,83 @@ func TestNoWayOfWritingEscapesAPlan(t *testing.T) {
 		"Gadget custom made", "Widget w changed", "pods/eviction pod written restarts",
 	})
 	b.Equal("not called", made.lines("unchecked", "not called"), []string{"finalize going", "program w"})
-	b.Contains(text, "/pods/pod/exec: it connects to a running program", "write: it would fail", `+ data.copy: "[redacted]"`, `+ spec.color: "red"`)
-	lacks(t, text, "read-by-client")
+	b.Contains(text, "/pods/pod/exec: it connects to a running program", "write: the rest of the call, which failed after a request was refused", `+ data.copy: "[redacted]"`, `+ spec.color: "red"`)
+	lacks(t, text, "read-by-client", "would fail")
 	b.Calls.Are()
 	b.Equal("whether there were dry runs", dryRuns() > 0, true)
 	b.Equal("objects after the plan", versionsOf(b), before)
+}
+
+func TestPlanMasksASecretHoweverAHandlerCameByIt(t *testing.T) {
+	b := bed.New(t)
+	for _, name := range []string{"indexed", "contextless", "cached", "at-start"} {
+		b.Objects("v1", "Secret").Create(name, "{metadata: {labels: {"+name+": y1}}, stringData: {token: 'canary\""+name+"'}}")
+	}
+	b.Widgets.Create("w", "{}")
+	text := inProcess(t, bed.Name, func(op *runtime.Operator) {
+		tokens := map[string]string{}
+		read := func(ctx context.Context, reader client.Reader, name string) error {
+			var secret corev1.Secret
+			err := reader.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: name}, &secret)
+			tokens[name] = string(secret.Data["token"])
+			return err
+		}
+		op.OnStartup("read", func(ctx context.Context) error { return read(ctx, runtime.ClientFrom(ctx), "at-start") })
+		widgets := bed.Widgets(op)
+		widgets.OnSync("read", func(ctx context.Context, r *bed.Request) (any, error) { return nil, read(ctx, r.Client, "cached") })
+		widgets.OnSync("use", func(_ context.Context, r *bed.Request) (any, error) {
+			err := read(context.Background(), r.Client, "contextless")
+			r.Declare(&corev1.ConfigMap{ObjectMeta: named("copy"), Data: map[string]string{"json": jsondoc.Text(tokens)}})
+			return nil, err
+		}, handler.Owns("v1", "ConfigMap"))
+	}).fails(t, 3, "plan", "--call", "-n", b.Namespace)
+	b.Equal("masks in "+text, strings.Count(text, "[redacted]"), 3)
+
+	text += inProcess(t, bed.Name, func(op *runtime.Operator) {
+		tokens := handler.NewIndex(handler.For[corev1.Secret](op, "v1", "Secret"), func(s *corev1.Secret) map[string]string {
+			return map[string]string{s.Name: string(s.Data["token"])}
+		})
+		bed.Widgets(op).OnSync("use", func(context.Context, *bed.Request) (any, error) {
+			return nil, fmt.Errorf("%s is refused", tokens.Get("indexed"))
+		})
+	}).fails(t, 3, "plan", "widgets", "--call", "-n", b.Namespace)
+	b.Contains(text, "[[redacted]] is refused")
+	lacks(t, text, "canary")
+}
+
+func TestPlanShowsWritesThatFollowOthers(t *testing.T) {
+	b := bed.New(t)
+	build := func(strategy appsv1.DeploymentStrategyType) func(*runtime.Operator) {
+		return func(op *runtime.Operator) {
+			bed.Widgets(op).OnSync("sync", func(_ context.Context, r *bed.Request) (any, error) {
+				labels := map[string]string{"app": "db"}
+				r.Declare(&appsv1.Deployment{ObjectMeta: named("db"), Spec: appsv1.DeploymentSpec{
+					Strategy: appsv1.DeploymentStrategy{Type: strategy}, Selector: &metav1.LabelSelector{MatchLabels: labels},
+					Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "db:" + string(strategy)}}}},
+				}})
+				return strategy, nil
+			}, handler.Owns("apps/v1", "Deployment"))
+		}
+	}
+	run := b.Start(build("RollingUpdate"))
+	b.Widgets.Create("w", "{}")
+	b.Widgets.AwaitReady("w", "True")
+	run.Stop()
+
+	patching := inProcess(t, bed.Name, func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("sync", func(ctx context.Context, r *bed.Request) (any, error) {
+			patch := func(text string) error {
+				return r.Client.Patch(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: "db"}}, client.RawPatch(types.MergePatchType, []byte(text)))
+			}
+			return nil, errors.Join(patch(`{"spec":{"template":{"spec":{"hostname":"db"}}}}`), patch(`{"spec":{"replicas":2}}`))
+		})
+	})
+	b.Contains(patching.fails(t, 3, "plan", "--call", "-n", b.Namespace), "at spec.replicas, spec.template.spec.hostname, which RESTARTS PODS")
+
+	// The apply is valid only once the defaults of the old strategy have been handed to the operator.
+	made := inProcess(t, bed.Name, build("Recreate")).plan(b, "--call")
+	b.Equal("writes", made.writes(), []string{"Deployment db changed restarts"})
+	b.Equal("failures", [][]string{made.lines("outcome", "would fail"), made.lines("outcome", "only in a plan")}, [][]string{nil, {"sync w"}})
+	b.Start(build("Recreate"))
+	b.Objects("apps/v1", "Deployment").Await("db", "spec.strategy", `{"type":"Recreate"}`)
 }

@@ -148,6 +148,7 @@ func TestPlanTellsWhatChangedHandlersDo(t *testing.T) {
 
 	deploy(b, made, b.Widgets, names, second)
 	b.Contains(explain("billed"), "enrol create done")
+	b.AwaitLog("handler=resize attempt=1 changed=spec.size\n")
 	b.Widgets.AwaitReady("odd", "False Failed")
 	b.Widgets.AwaitGone("deleted")
 	b.Widgets.Patch("odd", "spec: {count: 1}")
@@ -299,4 +300,50 @@ func TestPlanSaysWhatItCannotCheckWithoutTheTool(t *testing.T) {
 
 	b.Must(os.WriteFile(filepath.Join(dir, "gopf"), []byte("#!/bin/sh\nexit 2\n"), 0o700))
 	b.Contains(build.fails(t, 3, "plan"), unchecked+"at "+dir+"/gopf does not answer")
+}
+
+func TestPlanFollowsRequirementsToTheirEnd(t *testing.T) {
+	b := bed.New(t)
+	build := func(op *runtime.Operator) {
+		widgets := bed.Widgets(op)
+		id, create := noting[bed.Widget](b, "make")
+		widgets.OnCreate(id, create, handler.Requires(widgets, byColor))
+		widgets.OnDelete(noting[bed.Widget](b, "drop"))
+		widgets.OnSync("sync", nothing, handler.Requires(widgets, byColor))
+	}
+	names := []string{"a", "b", "c", "needy"}
+	for name, target := range map[string]string{"a": "b", "b": "c", "c": "''", "needy": "absent"} {
+		b.Widgets.Create(name, "spec: {color: "+target+"}")
+	}
+	command := inProcess(t, bed.Name, build)
+	made := command.plan(b)
+	b.Equal("calls", made.lines("call", "create"), []string{"make a", "make b", "make c"})
+	b.Equal("waiting", made.lines("outcome", "not be ready"), []string{"needy"})
+	b.Equal("one object", command.plan(b, "widget/a").lines("call", "create"), []string{"make a"})
+	b.Equal("not called", command.plan(b, "--call").lines("unchecked", "become ready"), []string{"sync a", "sync b"})
+	run := b.Start(build)
+	b.Widgets.AwaitReady("a", "True")
+	b.Widgets.AwaitReady("needy", "False Waiting")
+	b.Calls.Are("make c", "make b", "make a")
+	run.Stop()
+
+	for _, name := range names {
+		b.Widgets.Delete(name)
+	}
+	made = command.plan(b)
+	b.Equal("calls", made.lines("call", ""), []string{"drop a", "drop b", "drop c"})
+	deploy(b, made, b.Widgets, nil, build)
+}
+
+func TestPlanTellsOfNamespacesThatTheSelectorLeavesOut(t *testing.T) {
+	b := bed.New(t)
+	const apiVersion = "unselected.example.com/v1"
+	run := b.Start(installing(pools[pool](b, apiVersion), false)).AwaitReady()
+	b.Objects(apiVersion, "Pool").Create("p", "spec: {connLimit: 5}")
+	b.Objects(apiVersion, "Pool").AwaitReady("p", "True")
+	run.Stop()
+	made := inProcess(t, bed.Name, pools[renamedPool](b, apiVersion)).plan(b, "--namespace-selector", "team=none")
+	b.Equal("pruned", made.lines("pruned", "spec.connLimit"), []string{"p"})
+	b.Equal("left out", made.lines("unchecked", "does not match the selector"), []string{"p"})
+	b.Equal("calls", made.lines("call", ""), []string(nil))
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/children"
 	"github.com/gopf-dev/gopf/internal/data/redact"
@@ -20,6 +21,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/engine/turns"
 	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/dryrun"
+	"github.com/gopf-dev/gopf/internal/kube/watcher"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/operator"
 	"github.com/gopf-dev/gopf/internal/registry"
@@ -31,6 +33,8 @@ const (
 	watchPoll     = 10 * time.Millisecond
 )
 
+var errNoCaches = errors.New("its children or related objects cannot be listed")
+
 // caller has what the calls that are really made need. Its only connection stores nothing.
 type caller struct {
 	*preview
@@ -39,12 +43,12 @@ type caller struct {
 	engine   *engine.Engine
 	families *children.Families
 	turns    *turns.Keeper[chan struct{}]
-	// secrets are those that the start-up handlers have come across.
-	secrets redact.Secrets
+	// secrets are shared by all calls, since a handler may keep a value for a later one.
+	secrets *redact.Pool
 	began   time.Time
-	// denied is the first refusal for the lack of a permission.
-	denied atomic.Pointer[error]
-	stop   func()
+	// hindrance is the first thing that has kept a call from being made in full.
+	hindrance atomic.Pointer[error]
+	stop      func()
 }
 
 func startCaller(ctx context.Context, p *preview) (_ *caller, err error) {
@@ -57,9 +61,18 @@ func startCaller(ctx context.Context, p *preview) (_ *caller, err error) {
 	if c.connection, err = dryrun.Open(p.Config); err != nil {
 		return nil, err
 	}
+	c.secrets = &c.connection.Secrets
+	if c.engine, err = p.Operator.IdleEngine(c.connection.Config(&c.connection.Rest)); err != nil {
+		return nil, err
+	}
+	// With no journal, since the caches have Secrets that no handler reads.
 	config := c.connection.Config(nil)
-	var cluster *kube.Cluster
-	if c.engine, cluster, err = p.Operator.IdleEngine(config); err != nil {
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := kube.Connect(config, httpClient, string(p.Operator.Name))
+	if err != nil {
 		return nil, err
 	}
 	registered := p.Operator.Registry
@@ -80,7 +93,7 @@ func startCaller(ctx context.Context, p *preview) (_ *caller, err error) {
 		disconnect()
 		c.connection.Close()
 	}
-	if err := c.startUp(dryrun.WithJournal(operator.WithEngine(ctx, c.engine), &c.connection.Rest)); err != nil {
+	if err := c.startUp(operator.WithEngine(ctx, c.engine)); err != nil {
 		c.stop()
 		return nil, err
 	}
@@ -99,8 +112,7 @@ func (c *caller) startUp(ctx context.Context) error {
 		if registered.HasAdapter && !hasCalls {
 			break
 		}
-		err := hook.Call(ctx)
-		if _, _, c.secrets = c.connection.Rest.Contents(); err != nil {
+		if err := hook.Call(ctx); err != nil {
 			return fmt.Errorf("start-up handler %s: %s", hook.ID, c.secrets.Hide(err.Error()))
 		}
 	}
@@ -113,8 +125,8 @@ func (c *caller) awaitCaches(ctx context.Context, h *registry.Handler, parent *o
 		if c.families.Ready(h, parent) {
 			return true, nil
 		}
-		if err := c.families.Problem(); kube.LacksPermission(err) || time.Since(c.began) > watchPatience {
-			return false, err
+		if err := c.families.Problem(); kube.LacksPermission(err) || watcher.HasFailed(err) && time.Since(c.began) > watchPatience {
+			return false, fmt.Errorf("%w: %w", errNoCaches, err)
 		}
 		return false, nil
 	})
@@ -135,8 +147,8 @@ func (c *caller) takeTurn(ctx context.Context, claims []turns.Claim) error {
 // finish tells of the requests that no call has made, and fails if a call could not be.
 func (c *caller) finish() error {
 	author{preview: c.preview, hide: c.secrets.Hide, statement: Statement{Handler: "start-up"}}.describe(&c.connection.Rest)
-	if denied := c.denied.Load(); denied != nil {
-		return errors.Join(errors.New("--call needs the operator's permissions, although it stores nothing"), *denied)
+	if hindrance := c.hindrance.Load(); hindrance != nil {
+		return *hindrance
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ const maxVisits = 16
 type course struct {
 	*subject
 	preview *preview
-	world   plan.World
+	// caller is nil if no call is really made.
+	caller *caller
+	world  plan.World
 	// latest is the object with the writes so far.
 	latest atomic.Pointer[object.Object]
 	// news is what has come of the effects since the last step. inbox is for running calls.
@@ -42,24 +44,30 @@ type course struct {
 	counted []*registry.Handler
 	// troubled is set once a call has not succeeded.
 	troubled bool
-	problem  *plan.Problem
+	// rest is how the last visit has ended.
+	rest plan.Rest
 }
 
 func follow(ctx context.Context, p *preview, s *subject) {
+	c := newCourse(p, s)
+	c.caller = p.caller
+	c.run(ctx)
+	c.describe()
+}
+
+func newCourse(p *preview, s *subject) *course {
 	c := &course{subject: s, preview: p, inbox: make(chan plan.News), ended: make(chan struct{}), rehearsals: map[*registry.Handler]*rehearsal{}}
-	defer close(c.ended)
 	c.latest.Store(s.object)
 	c.world = plan.World{
-		Now: p.Operator.Now(), Served: true, Watching: true, Layout: c.layout(), Others: requires.Alone{Graph: p.graph},
-		OutOfScope: p.selected != nil && !p.selected[s.object.Namespace],
+		Now: p.Operator.Now(), Served: true, Watching: true, Layout: c.layout(), Others: requires.Alone{Graph: p.foreseen},
+		OutOfScope: !p.serves(s.object.Namespace),
 	}
 	for _, record := range s.records() { // so that the plan does not depend on when a retry is due
 		if next := record.Next.Time(); next.After(c.world.Now) {
 			c.world.Now = next
 		}
 	}
-	c.run(ctx)
-	c.describe()
+	return c
 }
 
 // layout keeps the ledger where it is.
@@ -72,6 +80,7 @@ func (c *course) layout() *draft.Layout {
 }
 
 func (c *course) run(ctx context.Context) {
+	defer close(c.ended)
 	var life plan.Life
 	c.news = []plan.News{plan.Seen{Object: c.object, Inherited: true}}
 	for visits := 0; ctx.Err() == nil; {
@@ -90,7 +99,7 @@ func (c *course) run(ctx context.Context) {
 
 // revisit reports whether the object would be woken at once.
 func (c *course) revisit(rest plan.Rest) bool {
-	c.problem = rest.Problem
+	c.rest = rest
 	rewritten := len(c.onceWritten) > 0 && c.latest.Load() != c.object
 	if rewritten {
 		c.write(c.onceWritten)
@@ -132,7 +141,8 @@ func (c *course) carryOut(ctx context.Context, effect plan.Effect) {
 	case plan.CountDependents:
 		reply(plan.Reply{})
 	case plan.DeleteDependent:
-		c.note(writes, "", "a dependent that it owns would be deleted", effect.Ref.String())
+		c.found.add(Statement{Topic: writes, Kind: c.kind.GVK.Kind, Detail: effect.Kind.GVK.Kind + " would be deleted before its owner, which it requires"},
+			Entry{Name: nameOf(effect.Key.Namespace, effect.Key.Name), Parent: c.name()})
 		reply(plan.Reply{})
 	case plan.Report:
 		c.troubled = c.troubled || effect.Outcome.Verdict != plan.Succeeded
@@ -173,7 +183,7 @@ func (c *course) start(ctx context.Context, start *plan.Start) {
 		c.counted = append(c.counted, h)
 		c.say(calls, h.ID, h.Cause.String()+", since "+why)
 	}
-	if c.preview.caller != nil && h.Cause == registry.Sync && c.rehearsals[h] == nil && c.rehearse(ctx, start, finalizes) {
+	if c.caller != nil && h.Cause == registry.Sync && c.rehearsals[h] == nil && c.rehearse(ctx, start, finalizes) {
 		return
 	}
 	ended := plan.Ended{Attempt: start.Attempt, Finalized: finalizes, Describe: error.Error}

@@ -21,8 +21,8 @@ var problemDetails = map[string]string{
 
 // describe compares the end of a course with its start.
 func (c *course) describe() {
-	if c.problem != nil {
-		c.note(problems, "", cmp.Or(problemDetails[c.problem.Reason], "it has the problem "+c.problem.Reason), c.problem.Err.Error())
+	if problem := c.rest.Problem; problem != nil {
+		c.note(problems, "", cmp.Or(problemDetails[problem.Reason], "it has the problem "+problem.Reason), problem.Err.Error())
 		return
 	}
 	c.describeDropped()

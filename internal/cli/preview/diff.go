@@ -16,7 +16,7 @@ type Difference struct {
 	Path string `json:"path"`
 	Old  string `json:"old,omitempty"`
 	New  string `json:"new,omitempty"`
-	// field is Path without the names and positions of list items.
+	// field is Path without the names and positions of list items. It is not masked.
 	field string
 }
 
@@ -60,9 +60,15 @@ func (d *differ) objects(at place, before, after jsondoc.Doc) {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
+		if key == "value" && before[key] != nil && after[key] == nil && jsondoc.Child(after, "valueFrom")["secretKeyRef"] != nil {
+			d.add(at.key(key), before[key], nil, mask) // it has moved to a Secret, which no handler need read
+			continue
+		}
 		d.values(at.key(key), before[key], after[key])
 	}
 }
+
+func mask(any) string { return redact.Mask }
 
 func (d *differ) values(at place, before, after any) {
 	if jsondoc.Equal(before, after) {
@@ -76,11 +82,32 @@ func (d *differ) values(at place, before, after any) {
 		d.objects(at, wasObject, isObject)
 	case (wasList != nil && isList != nil || oneSided) && d.lists(at, wasList, isList):
 	case slices.ContainsFunc(d.secretPaths, at.keys.Overlaps):
-		d.add(at, before, after, func(any) string { return redact.Mask })
+		d.add(at, before, after, mask)
 	default:
 		before, after = d.changedLines(before, after)
-		d.add(at, before, after, func(value any) string { return redact.Cut(d.hide(jsondoc.Text(value))) })
+		d.add(at, before, after, func(value any) string { return redact.Cut(d.hide(jsondoc.Text(d.masked(value)))) })
 	}
+}
+
+// masked goes before encoding, which would escape a secret that is quoted in a string once more.
+func (d *differ) masked(value any) any {
+	switch value := value.(type) {
+	case string:
+		return d.hide(value)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = d.masked(item)
+		}
+		return items
+	case jsondoc.Doc:
+		fields := jsondoc.Doc{}
+		for key, field := range value {
+			fields[key] = d.masked(field)
+		}
+		return fields
+	}
+	return value
 }
 
 func as[T any](value any) T {
@@ -89,7 +116,7 @@ func as[T any](value any) T {
 }
 
 func (d *differ) add(at place, before, after any, show func(any) string) {
-	difference := Difference{Path: d.hide(at.path), field: d.hide(at.field)}
+	difference := Difference{Path: d.hide(at.path), field: at.field}
 	if before != nil {
 		difference.Old = show(before)
 	}
@@ -158,12 +185,4 @@ func listed(texts []string) string {
 		texts = append(texts[:maxFieldsNamed:maxFieldsNamed], strconv.Itoa(len(texts)-maxFieldsNamed)+" more")
 	}
 	return redact.Cut(strings.Join(texts, ", "))
-}
-
-func fieldsOf(differences []Difference) string {
-	var fields []string
-	for _, d := range differences {
-		fields = append(fields, d.field)
-	}
-	return listed(fields)
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -22,6 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/cli/progress"
+	"github.com/gopf-dev/gopf/internal/data/fieldpath"
+	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/deploy/check"
 	"github.com/gopf-dev/gopf/internal/deploy/pruning"
 	"github.com/gopf-dev/gopf/internal/engine"
@@ -34,8 +35,12 @@ import (
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
-// maxWorkers keeps a plan from crowding out the operator that is running.
-const maxWorkers = 16
+const (
+	// maxWorkers keeps a plan from crowding out the operator that is running.
+	maxWorkers = 16
+	// batchSize is how many objects go through a transition at once.
+	batchSize = 100
+)
 
 // Options say what to plan.
 type Options struct {
@@ -63,8 +68,11 @@ type preview struct {
 	// selected has the namespaces that match the selector, and is nil without one.
 	selected map[string]bool
 	defined  []*definition
-	graph    *requires.Graph
-	rivals   map[thing][]registry.Rival
+	// present has the requirements as they stand, and foreseen as the deployment would leave them.
+	present, foreseen *requires.Graph
+	// linked are the objects in those that have handlers.
+	linked []*subject
+	rivals map[thing][]registry.Rival
 	// caller is nil without Call.
 	caller   *caller
 	subjects []*subject
@@ -76,7 +84,8 @@ type kind struct {
 	*plan.Kind
 	registered *registry.Kind
 	// resource is in the version that objects are read in.
-	resource *kube.Resource
+	resource    *kube.Resource
+	secretPaths []fieldpath.Path
 	// found is nil for a kind that is read only for the sake of others.
 	found *findings
 }
@@ -89,7 +98,8 @@ func (k *kind) say(topic *Topic, detail string, entries ...Entry) {
 func Make(ctx context.Context, options Options) (*Plan, error) {
 	p := &preview{
 		Options: options, found: &findings{all: map[Statement][]Entry{}},
-		graph: requires.New(options.Operator.Name, func(plan.Ref) {}), rivals: map[thing][]registry.Rival{},
+		present: requires.New(options.Operator.Name, func(plan.Ref) {}), foreseen: requires.New(options.Operator.Name, func(plan.Ref) {}),
+		rivals: map[thing][]registry.Rival{},
 	}
 	defer p.Progress.End()
 	p.scope, _ = watcher.ParseScope(p.Operator.Namespaces) // validated
@@ -116,6 +126,7 @@ func Make(ctx context.Context, options Options) (*Plan, error) {
 			}
 		}
 	}
+	p.foresee(ctx)
 	p.followAll(ctx)
 	switch {
 	case ctx.Err() != nil:
@@ -166,12 +177,14 @@ func (p *preview) selectNamespaces(ctx context.Context) error {
 	})
 }
 
+func (p *preview) serves(namespace string) bool { return p.selected == nil || p.selected[namespace] }
+
 // read takes in a kind's objects, if the plan is for them or needs to know them.
 func (p *preview) read(ctx context.Context, registered *registry.Kind) error {
-	k := &kind{Kind: plan.KindOf(p.Operator.Name, registered), registered: registered}
+	k := &kind{Kind: plan.KindOf(p.Operator.Name, registered), registered: registered, secretPaths: p.secretPaths(registered.GVK.GroupKind())}
 	if k.Takeover = p.Operator.Takeover; p.Only == nil || p.Only == registered {
 		k.found = p.found
-	} else if len(k.Indexes)+len(k.Requirements()) == 0 && !k.Required {
+	} else if len(k.Indexes)+len(k.Requirements()) == 0 && !k.Required && (!p.Call || len(k.Sensitive) == 0) {
 		return nil
 	}
 	if len(k.Observers) > 0 {
@@ -190,30 +203,48 @@ func (p *preview) read(ctx context.Context, registered *registry.Kind) error {
 		return err
 	}
 	p.Progress.Begin("Reading "+k.resource.Plural, 0)
+	var batch []*subject
+	flush := func() {
+		t.applyAll(batch)
+		for _, s := range batch {
+			p.admit(s)
+		}
+		batch = nil
+	}
+	defer flush()
 	return watcher.Each(ctx, k.resource, engine.ScopeOf(registered, p.scope), p.Operator.Name, func(o *object.Object) {
 		p.Progress.Step()
-		// Outside the selected namespaces, only the clean-up that a finalizer stands for goes on.
-		if p.selected == nil || p.selected[o.Namespace] || o.Deleting && slices.Contains(o.Finalizers(), p.Operator.Name.Finalizer()) {
-			p.admit(newSubject(k, o, p.Name), t)
+		if batch = append(batch, newSubject(k, o, p.Name)); len(batch) == batchSize {
+			flush()
 		}
 	})
 }
 
 // admit shows an object to all that would know of it in the operator.
-func (p *preview) admit(s *subject, t *transition) {
-	if s.found != nil {
+func (p *preview) admit(s *subject) {
+	k, served := s.kind, p.serves(s.stored.Namespace)
+	// Outside the selected namespaces, only the clean-up that a finalizer stands for goes on.
+	handled := served || s.stored.Deleting && s.hasFinalizer(s.stored)
+	if s.found != nil && handled {
 		p.objects++
+	} else if !handled && s.ledger != nil && !s.ledger.Unmatched {
+		s.say(unchecked, "", "whether it is handled now: it has a ledger, but its namespace does not match the selector")
 	}
-	if !t.apply(s) {
+	if s.unconverted {
 		return
 	}
-	k := s.kind
+	// A handler may come by these values through an index, or read them with no sign that they are secret.
+	if p.caller != nil && len(k.secretPaths) > 0 && len(k.Indexes)+len(k.Sensitive) > 0 {
+		p.caller.secrets.Add(redact.Collect(k.secretPaths, s.object.Doc()))
+	}
 	if !k.IsWatched() || !k.Selects(s.object) && s.object.Label(k.Operator.Held()) == "" {
-		s.describeUnseen()
+		if handled {
+			s.describeUnseen()
+		}
 		return
 	}
 	for _, index := range k.Indexes {
-		if !k.Selects(s.object) {
+		if !served || !k.Selects(s.object) {
 			break
 		}
 		if err := index.Put(s.object.Key(), s.object); err != nil {
@@ -221,7 +252,11 @@ func (p *preview) admit(s *subject, t *transition) {
 		}
 	}
 	if k.Required || len(k.Requirements()) > 0 {
-		p.graph.See(k.registered, s.object, false)
+		p.present.See(k.registered, s.object, false)
+		p.foreseen.See(k.registered, s.object, false)
+		if handled && len(k.Handlers) > 0 {
+			p.linked = append(p.linked, s)
+		}
 	}
 	for _, h := range k.Handlers {
 		record := s.recordOf(h).Resource
@@ -229,7 +264,7 @@ func (p *preview) admit(s *subject, t *transition) {
 			p.rivals[thing{h, text}] = append(p.rivals[thing{h, text}], registry.Rival{Key: s.object.Key(), Resource: record})
 		}
 	}
-	if s.found != nil {
+	if s.found != nil && handled {
 		p.subjects = append(p.subjects, s)
 	}
 }

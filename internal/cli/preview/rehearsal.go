@@ -45,7 +45,7 @@ type rehearsal struct {
 
 // rehearse starts a call, unless it says why not and reports false.
 func (c *course) rehearse(ctx context.Context, start *plan.Start, finalizes bool) bool {
-	h, caller, r := start.Handler, c.preview.caller, &rehearsal{course: c}
+	h, caller, r := start.Handler, c.caller, &rehearsal{course: c}
 	c.rehearsals[h] = r
 	followsGap := slices.ContainsFunc(h.After, func(id string) bool {
 		earlier := c.rehearsals[c.kind.Handler(id)]
@@ -59,12 +59,14 @@ func (c *course) rehearse(ctx context.Context, start *plan.Start, finalizes bool
 		why = "it would clean up for real"
 	case followsGap:
 		why = "it comes after a handler whose outcome is not known"
+	case c.needsForeseen(start):
+		why = "an object that it requires would first have to become ready"
 	}
 	if r.leavesGap = why != ""; r.leavesGap {
 		c.say(unchecked, h.ID, "not called, since "+why)
 		return false
 	}
-	setting := &call.Setting{Kind: c.kind.Kind.Kind, Log: logr.Discard(), Client: caller.engine.Client, Actor: r.act, Now: caller.Operator.Now}
+	setting := &call.Setting{Kind: c.kind.Kind.Kind, Log: logr.Discard(), Client: caller.engine.Client, Actor: r.act, Now: caller.Operator.Now, Secrets: caller.secrets}
 	r.call, c.calling = call.New(dryrun.WithJournal(ctx, &r.journal), setting, r, start), r
 	go func() {
 		ended := plan.Ended{Attempt: start.Attempt, Err: errors.New("the handler ended its goroutine"), Describe: r.call.Describe}
@@ -75,7 +77,7 @@ func (c *course) rehearse(ctx context.Context, start *plan.Start, finalizes bool
 }
 
 func (r *rehearsal) run(ctx context.Context) plan.Ended {
-	caller, c := r.preview.caller, r.call
+	caller, c := r.caller, r.call
 	err := caller.awaitCaches(ctx, c.Handler, c.Object)
 	if err == nil {
 		err = caller.takeTurn(ctx, c.Claims)
@@ -85,21 +87,14 @@ func (r *rehearsal) run(ctx context.Context) plan.Ended {
 	}
 	defer caller.turns.Return(c.Claims)
 	ended := c.Run()
-	r.learnSecrets()
 	if r.action != "" { // taken to succeed, like the calls that are not made
 		ended.Err, ended.Finalized, r.leavesGap = nil, c.Start.Resource.Ending, r.action == "Create"
 	}
 	return ended
 }
 
-func (r *rehearsal) learnSecrets() {
-	_, _, secrets := r.journal.Contents()
-	r.call.Conceal(secrets.Plus(r.preview.caller.secrets))
-}
-
 func (r *rehearsal) act(_ context.Context, info call.Info, action string, _ func() (string, error)) (string, error) {
 	r.action = action
-	r.learnSecrets()
 	r.note(resources, r.call.Handler.ID, "it would be "+strings.ToLower(action)+"d", r.call.Hide(info.About))
 	return "", errNotDone
 }
@@ -112,21 +107,29 @@ func (r *rehearsal) author() author {
 func (r *rehearsal) describe(report plan.Report) {
 	r.author().describe(&r.journal)
 	id, outcome, record := report.Handler.ID, report.Outcome, r.recordOf(report.Handler)
-	switch fails := outcome.Verdict == plan.Retries || outcome.Verdict == plan.GaveUp; {
+	_, refused := r.journal.Contents()
+	fails, failed := outcome.Verdict == plan.Retries || outcome.Verdict == plan.GaveUp, record.State == ledger.Retrying || record.State == ledger.Failed
+	switch {
 	case kube.LacksPermission(report.Err):
-		r.preview.caller.denied.CompareAndSwap(nil, new(errors.New(outcome.Message)))
+		r.caller.hindrance.CompareAndSwap(nil, new(errors.New("--call needs the operator's permissions, although it stores nothing\n"+outcome.Message)))
 		r.note(unchecked, id, "the rest of the call, for the lack of a permission", outcome.Message)
-	case fails && record.State != ledger.Retrying && record.State != ledger.Failed:
+	case errors.Is(report.Err, errNoCaches):
+		r.caller.hindrance.CompareAndSwap(nil, new(errors.New(id+": "+outcome.Message)))
+		r.note(unchecked, id, "not called", outcome.Message)
+	case fails && len(refused) > 0:
+		r.note(unchecked, id, "the rest of the call, which failed after a request was refused", outcome.Message)
+	case fails && !failed && r.journal.Doubted():
+		r.note(outcomes, id, "it might fail, though perhaps only in a plan, which stores none of its earlier writes", outcome.Message)
+	case fails && !failed:
 		r.note(outcomes, id, "it would fail", outcome.Message)
 	case outcome.Verdict == plan.Waits && (record.State != ledger.Waiting || record.Reason != outcome.Reason):
 		r.note(outcomes, id, strings.TrimSuffix("it would wait, with the reason "+outcome.Reason, ", with the reason "), outcome.Message)
-	case outcome.Verdict == plan.Succeeded && (record.State == ledger.Retrying || record.State == ledger.Failed):
+	case outcome.Verdict == plan.Succeeded && failed:
 		r.say(outcomes, id, "it would no longer fail")
 	}
 }
 
 func (r *rehearsal) describeEdit(request *draft.Request) {
-	r.learnSecrets()
 	before, by := request.Base.Doc(), r.author()
 	by.parent = ""
 	by.describeChange(dryrun.Change{
@@ -161,8 +164,8 @@ func (r *rehearsal) Memo(valueType reflect.Type) any {
 
 // Family is part of call.Host.
 func (r *rehearsal) Family(c *call.Call) call.Family {
-	return r.preview.caller.families.Open(children.Parent{
-		Kind: r.kind.registered, Handler: c.Handler, Object: c.Object, Conceal: c.Conceal, HoldFinalizer: c.OweCleanup, Warn: func(_, _ string) {},
+	return r.caller.families.Open(children.Parent{
+		Kind: r.kind.registered, Handler: c.Handler, Object: c.Object, Conceal: r.caller.secrets.Add, HoldFinalizer: c.OweCleanup, Warn: func(_, _ string) {},
 	})
 }
 
@@ -170,7 +173,7 @@ func (r *rehearsal) Family(c *call.Call) call.Family {
 func (*rehearsal) Follow(*call.Call, client.Object) error { return nil }
 
 // Config is part of call.Host.
-func (r *rehearsal) Config() *rest.Config { return r.preview.caller.connection.Config(&r.journal) }
+func (r *rehearsal) Config() *rest.Config { return r.caller.connection.Config(&r.journal) }
 
 // Rivals is part of call.Host.
 func (r *rehearsal) Rivals(_ context.Context, h *registry.Handler, idOrName string) []registry.Rival {

@@ -24,6 +24,8 @@ type subject struct {
 	onceWritten jsondoc.Doc
 	// alteredByCRD is set if the CRD prunes or defaults something outside the status.
 	alteredByCRD bool
+	// unconverted is set if it cannot have those forms.
+	unconverted bool
 }
 
 func newSubject(k *kind, o *object.Object, onlyName string) *subject {
@@ -47,10 +49,10 @@ func (s *subject) note(topic *Topic, handler, detail, note string) {
 }
 
 func (s *subject) hide(text string) string {
-	if len(s.kind.SecretPaths) == 0 {
+	if len(s.kind.secretPaths) == 0 {
 		return text
 	}
-	return redact.Collect(s.kind.SecretPaths, s.stored.Doc(), s.object.Doc()).Hide(text)
+	return redact.Collect(s.kind.secretPaths, s.stored.Doc(), s.object.Doc()).Hide(text)
 }
 
 func (s *subject) hasFinalizer(o *object.Object) bool {

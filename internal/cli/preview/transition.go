@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -41,10 +43,13 @@ type transition struct {
 	isExact, converts bool
 	// schemas has those of the versions that can change an object.
 	schemas map[string]pruning.Schema
+	// tool is nil if it is not needed or has not started, and toolFailed is set once it is of no use.
+	tool       *schematool.Tool
+	toolFailed atomic.Bool
+
+	mu sync.Mutex
 	// widened is wanted, with the fields that --install-crds would keep.
 	widened *definition
-	// tool is nil if defaults and rules are not checked.
-	tool *schematool.Tool
 }
 
 // currentSchema is the tool's name for the source version's present schema.
@@ -144,13 +149,8 @@ func (t *transition) startTool(ctx context.Context) error {
 
 // checkTool goes on without a tool that has failed, and says so.
 func (t *transition) checkTool(err error) {
-	if err == nil {
-		return
-	}
-	t.kind.say(unchecked, "the CRD's defaults, the calls that they would cause, and whether objects stay valid, since "+err.Error())
-	if t.tool != nil {
-		t.tool.Close()
-		t.tool = nil
+	if err != nil && !t.toolFailed.Swap(true) {
+		t.kind.say(unchecked, "the CRD's defaults, the calls that they would cause, and whether objects stay valid, since "+err.Error())
 	}
 }
 
@@ -164,12 +164,21 @@ func (t *transition) route(from, to string) (chain []*registry.Conversion, found
 	return nil, !t.converts || from == to
 }
 
-// apply gives a subject its other forms, and reports whether it can have them.
-func (t *transition) apply(s *subject) bool {
-	handled := t.kind.GVK.Version
-	if len(t.schemas) == 0 && t.source == handled {
-		return true
+// applyAll works on all the subjects at once, which keeps the tool busy.
+func (t *transition) applyAll(subjects []*subject) {
+	if len(t.schemas) == 0 && t.source == t.kind.GVK.Version {
+		return
 	}
+	var applying sync.WaitGroup
+	for _, s := range subjects {
+		applying.Go(func() { t.apply(s) })
+	}
+	applying.Wait()
+}
+
+// apply gives a subject its other forms.
+func (t *transition) apply(s *subject) {
+	handled := t.kind.GVK.Version
 	inSource := t.fill(s, t.source, t.prune(s, t.source, s.stored.Doc()))
 	s.inSource = t.parse(inSource)
 	s.alteredByCRD = !jsondoc.Equal(jsondoc.Parse(s.stored.Essence()), jsondoc.Parse(s.inSource.Essence()))
@@ -178,10 +187,9 @@ func (t *transition) apply(s *subject) bool {
 		s.object = t.parse(doc)
 		err = t.moveStorage(s, doc)
 	}
-	if err != nil {
+	if s.unconverted = err != nil; s.unconverted {
 		s.note(problems, "", "it would not convert", err.Error())
 	}
-	return err == nil
 }
 
 // moveStorage follows an object into a new storage version, whose defaults it gains with its first write.
@@ -236,14 +244,16 @@ func (t *transition) prune(s *subject, version string, doc jsondoc.Doc) jsondoc.
 	}
 	for _, field := range schema.Prune(runtime.DeepCopyJSON(doc)) {
 		s.say(kept, "", fmt.Sprint(field, " in ", version))
+		t.mu.Lock()
 		pruning.Keep(pruning.SchemaOf(t.widened, version), pruning.SchemaOf(t.current, t.source), field)
+		t.mu.Unlock()
 	}
 	return doc
 }
 
 // fill adds a version's defaults, and tells of the rules that the object would newly break.
 func (t *transition) fill(s *subject, version string, doc jsondoc.Doc) jsondoc.Doc {
-	if _, changes := t.schemas[version]; !changes || t.tool == nil {
+	if _, changes := t.schemas[version]; !changes || t.toolFailed.Load() {
 		return doc
 	}
 	filled, faults, err := t.tool.Apply(version, doc)
@@ -255,7 +265,9 @@ func (t *transition) fill(s *subject, version string, doc jsondoc.Doc) jsondoc.D
 		return doc
 	}
 	for _, d := range (differ{byLeaves: true}).between(doc, filled) {
-		s.say(defaulted, "", fmt.Sprintf("%s = %s in %s", d.field, d.New, version))
+		if d.Old == "" { // anything else is a list that has lost a null, with its stored values
+			s.say(defaulted, "", fmt.Sprintf("%s = %s in %s", d.field, d.New, version))
+		}
 	}
 	for _, fault := range faults {
 		if !slices.Contains(faultsNow, fault) {
@@ -270,7 +282,7 @@ func (t *transition) close() {
 	if t.tool != nil {
 		t.tool.Close()
 	}
-	if len(t.schemas) > 0 && (len(t.Operator.Namespaces) > 0 || t.selected != nil) {
+	if len(t.schemas) > 0 && len(t.Operator.Namespaces) > 0 {
 		t.kind.say(unchecked, "what the CRD would do to objects outside the served namespaces")
 	}
 	if !t.isExact {

@@ -24,9 +24,7 @@ type author struct {
 }
 
 func (a author) describe(journal *dryrun.Journal) {
-	changes, refused, secrets := journal.Contents()
-	hide := a.hide
-	a.hide = func(text string) string { return secrets.Hide(hide(text)) }
+	changes, refused := journal.Contents()
 	for _, change := range changes {
 		a.describeChange(change)
 	}
@@ -60,7 +58,7 @@ func (a author) describeChange(change dryrun.Change) {
 	s.Topic, s.RestartsPods = writes, restartsPods(change, entry.Diff)
 	s.Detail = strings.TrimSuffix(change.Kind.Kind+"/"+change.Subresource, "/") + " would be " + verb
 	if change.Existed && len(entry.Diff) > 0 {
-		s.Detail += " at " + fieldsOf(entry.Diff)
+		s.Detail += " at " + a.fieldsOf(entry.Diff)
 	}
 	a.found.add(s, entry)
 }
@@ -70,15 +68,24 @@ var keptByServer = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsond
 	"name": nil, "namespace": nil, "uid": nil, "resourceVersion": nil, "generation": nil, "creationTimestamp": nil, "managedFields": nil,
 }}
 
+// diff has what any of an object's writes would change, and the last word on each value.
 func (a author) diff(change dryrun.Change) []Difference {
-	before, after := jsondoc.Merge(change.Before, keptByServer), jsondoc.Merge(change.After, keptByServer)
-	if !change.Existed {
-		delete(after, "status")
-		delete(jsondoc.Child(after, "metadata"), "ownerReferences")
-	}
-	diff := differ{secretPaths: a.secretPaths(change.Kind), hide: a.hide, byLeaves: true}.between(before, after)
-	if change.Rough { // what the server would fill in seems to be gone
-		diff = slices.DeleteFunc(diff, func(d Difference) bool { return d.New == "" })
+	var diff []Difference
+	before, seen := jsondoc.Merge(change.Before, keptByServer), map[string]bool{}
+	for _, written := range slices.Backward(append(slices.Clip(change.Earlier), change.After)) {
+		after := jsondoc.Merge(written, keptByServer)
+		if !change.Existed {
+			delete(after, "status")
+			delete(jsondoc.Child(after, "metadata"), "ownerReferences")
+		}
+		found := differ{secretPaths: a.secretPaths(change.Kind), hide: a.hide, byLeaves: true}.between(before, after)
+		found = slices.DeleteFunc(found, func(d Difference) bool {
+			return seen[d.Path] || change.Rough && d.New == "" // what the server would fill in seems to be gone
+		})
+		for _, d := range found {
+			seen[d.Path] = true
+		}
+		diff = append(found, diff...)
 	}
 	// The operator's own marks show only if nothing else changes.
 	if others := slices.DeleteFunc(slices.Clone(diff), func(d Difference) bool { return names.IsKey(d.Path) }); len(others) > 0 || !change.Existed {
@@ -87,8 +94,17 @@ func (a author) diff(change dryrun.Change) []Difference {
 	return diff
 }
 
-func (a author) secretPaths(kind schema.GroupKind) (paths []fieldpath.Path) {
-	for _, k := range a.Operator.Registry.Kinds {
+func (a author) fieldsOf(differences []Difference) string {
+	var fields []string
+	for _, d := range differences {
+		fields = append(fields, a.hide(d.field))
+	}
+	return listed(fields)
+}
+
+// secretPaths are those of every version of a kind.
+func (p *preview) secretPaths(kind schema.GroupKind) (paths []fieldpath.Path) {
+	for _, k := range p.Operator.Registry.Kinds {
 		if k.GVK.GroupKind() == kind {
 			paths = append(paths, k.Sensitive...)
 		}

@@ -33,6 +33,8 @@ func TestADiffShowsEachChangeAndNoSecret(t *testing.T) {
 		{`{spec: {key: [{name: abc}]}}`, `{spec: {key: [{name: def}]}}`, `spec.key [redacted]>[redacted]`},
 		{`{spec: {key: abc}}`, `{spec: 1}`, `spec [redacted]>[redacted]`},
 		{`{}`, `{spec: {key: abc, size: 1}}`, `spec.key >[redacted]; spec.size >1`},
+		{`{env: {value: abc}}`, `{env: {valueFrom: {secretKeyRef: {key: k}}}}`, `env.value [redacted]>; env.valueFrom.secretKeyRef.key >"k"`},
+		{`{l: []}`, `{l: ['{"k":"line one\nline two"}']}`, `l []>["{\"k\":\"[redacted]\"}"]`},
 		{`{}`, `{hunter2: [hunter2]}`, `[redacted] >["[redacted]"]`},
 		{`{f: "line one\nline two a\n"}`, `{f: "line one\nline two b\n"}`, `f "[redacted] a\n...">"[redacted] b\n..."`},
 	} {

@@ -39,3 +39,15 @@ func BenchmarkHide(b *testing.B) {
 		})
 	}
 }
+
+func TestAPoolHidesWhatItsSecretsWould(t *testing.T) {
+	var pool redact.Pool
+	first, second := redact.Of("hunter2", "1234"), redact.Of("hunter", "hunter2000", "ter2!")
+	pool.Add(first)
+	pool.Add(second)
+	for _, text := range []string{"", "123", "01234", "hunte", "hunter200", "a hunter2000 é hunter2!"} {
+		if got, want := pool.Hide(text), first.Plus(second).Hide(text); got != want {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+}

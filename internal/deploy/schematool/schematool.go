@@ -36,18 +36,21 @@ type Reply struct {
 
 // Tool is one process of the tool. It is safe for concurrent use.
 type Tool struct {
-	cmd   *exec.Cmd
-	input io.WriteCloser
-
-	mu      sync.Mutex
+	cmd     *exec.Cmd
 	replies *json.Decoder
+
+	mu    sync.Mutex
+	input io.WriteCloser
+	// answered is closed once the last request's reply has been read.
+	answered chan struct{}
 }
 
 const install = "install the one of this gopf release, as docs/commands.md says"
 
 // Start finds the tool in PATH.
 func Start(ctx context.Context) (*Tool, error) {
-	t := &Tool{cmd: exec.CommandContext(ctx, "gopf", Command)}
+	t := &Tool{cmd: exec.CommandContext(ctx, "gopf", Command), answered: make(chan struct{})}
+	close(t.answered)
 	if t.cmd.Err != nil {
 		return nil, errors.New("the gopf tool is not in PATH: " + install)
 	}
@@ -80,10 +83,15 @@ func (t *Tool) Apply(name string, doc jsondoc.Doc) (defaulted jsondoc.Doc, fault
 	return jsondoc.Parse(string(reply.Object)), reply.Faults, err
 }
 
+// ask sends before earlier requests have their replies, or the two processes would take turns for each object.
 func (t *Tool) ask(request Request) (reply Reply, err error) {
+	mine := make(chan struct{})
+	defer close(mine)
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	if json.NewEncoder(t.input).Encode(request) != nil || t.replies.Decode(&reply) != nil {
+	earlier := t.answered
+	t.answered, err = mine, json.NewEncoder(t.input).Encode(request)
+	t.mu.Unlock()
+	if <-earlier; err != nil || t.replies.Decode(&reply) != nil {
 		return reply, fmt.Errorf("the gopf tool at %s does not answer %s: %s", t.cmd.Path, Command, install)
 	}
 	if reply.Error != "" {

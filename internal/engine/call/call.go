@@ -76,6 +76,8 @@ type Setting struct {
 	// Actor, if set, wraps each change to a thing outside the cluster.
 	Actor Actor
 	Now   func() time.Time
+	// Secrets, if set, are masked in every call's messages.
+	Secrets *redact.Pool
 }
 
 // Call is one run of a handler's function, and its registry.Session.

@@ -32,7 +32,7 @@ func (c *Call) Hide(text string) string {
 	c.mu.Lock()
 	concealed := c.concealed
 	c.mu.Unlock()
-	return c.ownSecrets().Plus(concealed).Hide(text)
+	return c.ownSecrets().Plus(concealed).Plus(c.setting.Secrets.In(text)).Hide(text)
 }
 
 // Describe gives an error as it may be stored and posted.

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/redact"
 	"github.com/gopf-dev/gopf/internal/kube"
 )
 
@@ -35,6 +36,8 @@ const host = "dry-run.invalid"
 type Connection struct {
 	// Rest has the requests that name no other Journal.
 	Rest Journal
+	// Secrets has the values of the Secrets that were written, or read for any Journal.
+	Secrets redact.Pool
 
 	server    *url.URL
 	userAgent string

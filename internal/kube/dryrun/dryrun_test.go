@@ -56,9 +56,30 @@ func TestEachRequestIsAReadADryRunOrRefused(t *testing.T) {
 		if err != nil || reply.Body.Close() != nil {
 			t.Fatal(err)
 		}
-		_, refused, _ := journal.Contents()
+		_, refused := journal.Contents()
 		if arrived != tc.want || (len(refused) == 1 && reply.StatusCode == http.StatusForbidden) != (tc.want == "") {
 			t.Errorf("%s %s arrived as %q, with %d and %q; want %q", tc.method, tc.path, arrived, reply.StatusCode, refused, tc.want)
 		}
+	}
+}
+
+func TestAnInformerOfSecretsIsMadeToList(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"items": [{"data": {"token": "aHVudGVyMg=="}}]}`)
+	}))
+	defer server.Close()
+	connection, err := Open(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for query, want := range map[string]int{"watch=true&sendInitialEvents=true": http.StatusBadRequest, "limit=500": http.StatusOK} {
+		request, _ := http.NewRequestWithContext(t.Context(), "GET", "https://"+host+"/api/v1/secrets?"+query, nil)
+		reply, err := transport{connection, &Journal{}}.RoundTrip(request)
+		if err != nil || reply.Body.Close() != nil || reply.StatusCode != want {
+			t.Errorf("%s: got %v and %v, want %d", query, reply, err, want)
+		}
+	}
+	if got := connection.Secrets.Hide("hunter2"); got != "[redacted]" {
+		t.Errorf("the listed value reads %q", got)
 	}
 }

@@ -27,9 +27,13 @@ type Change struct {
 	Existed bool
 	// After is nil for an object that would be gone.
 	Before, After jsondoc.Doc
-	// Recreated says that it would be deleted and made again. If it is also Rough, After is
-	// only what was sent, without the server's defaults.
-	Recreated, Rough bool
+	// Earlier has what After was before the last write. Each dry run starts from Before, so
+	// none of them has the changes of another.
+	Earlier []jsondoc.Doc
+	// Recreated says that it would be deleted and made again.
+	Recreated bool
+	// Rough says that After is only what was sent, without the server's defaults.
+	Rough bool
 }
 
 // Journal has the writes of one piece of work. That work then reads single objects as it
@@ -39,7 +43,7 @@ type Journal struct {
 	order   []target
 	changes map[target]Change
 	refused []string
-	secrets redact.Secrets
+	doubted bool
 }
 
 type journalKey struct{}
@@ -49,14 +53,31 @@ func WithJournal(ctx context.Context, journal *Journal) context.Context {
 	return context.WithValue(ctx, journalKey{}, journal)
 }
 
-// Contents returns the changes in order, the requests that were refused, and the values of the Secrets that went by.
-func (j *Journal) Contents() (changes []Change, refused []string, secrets redact.Secrets) {
+// Contents returns the changes in order, and the requests that were refused.
+func (j *Journal) Contents() (changes []Change, refused []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, t := range j.order {
 		changes = append(changes, j.changes[t])
 	}
-	return changes, slices.Clone(j.refused), j.secrets.Plus(nil)
+	return changes, slices.Clone(j.refused)
+}
+
+// Doubted reports whether the server has refused a write that may rely on an earlier one, which it has not stored.
+func (j *Journal) Doubted() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.doubted
+}
+
+// doubt notes a refused write if its object, or the namespace of that, has been written before.
+func (j *Journal) doubt(t target) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	t.subresource = ""
+	_, object := j.changes[t]
+	_, namespace := j.changes[target{groupPath: "/api/v1", resource: "namespaces", name: t.namespace}]
+	j.doubted = j.doubted || object || namespace
 }
 
 func (j *Journal) refuse(what string) {
@@ -73,7 +94,6 @@ func (j *Journal) find(t target) (change Change, found bool) {
 }
 
 func (j *Journal) put(t target, change Change) {
-	j.noteSecrets(t, change.Before, change.After)
 	change.Key, change.Subresource = types.NamespacedName{Namespace: t.namespace, Name: t.name}, t.subresource
 	kind, _ := change.Before["kind"].(string)
 	if kind == "" && t.subresource == "" {
@@ -93,12 +113,9 @@ func (j *Journal) put(t target, change Change) {
 
 func (t target) isSecret() bool { return t.group == "" && t.resource == "secrets" }
 
-func (j *Journal) noteSecrets(t target, docs ...jsondoc.Doc) {
+func (c *Connection) noteSecrets(t target, docs ...jsondoc.Doc) {
 	if t.isSecret() {
-		found := redact.Collect(redact.Paths(schema.GroupVersionKind{Kind: "Secret"}, nil), docs...)
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.secrets = append(j.secrets, found...)
+		c.Secrets.Add(redact.Collect(redact.Paths(schema.GroupVersionKind{Kind: "Secret"}, nil), docs...))
 	}
 }
 
@@ -124,15 +141,20 @@ func (c *Connection) read(r request, journal *Journal) (*http.Response, error) {
 		return failure(r, apierrors.NewNotFound(r.groupResource(), r.name)), nil
 	case changed && !strings.Contains(r.Header.Get("Accept"), ";as="):
 		return answer(r, http.StatusOK, change.After), nil
+	case r.isSecret() && r.URL.Query().Get("sendInitialEvents") == "true": // an informer then lists, which shows the values here
+		return failure(r, apierrors.NewBadRequest("a plan does not stream a list of Secrets")), nil
 	case !r.isSecret() || r.URL.Query().Has("watch"):
 		return c.send(r)
 	}
 	reply, doc, err := c.exchange(r)
-	journal.noteSecrets(r.target, append(itemsOf(doc), doc)...)
+	c.noteSecrets(r.target, append(itemsOf(doc), doc)...)
 	return reply, err
 }
 
 func (c *Connection) write(r request, journal *Journal) (*http.Response, error) {
+	if r.isSecret() {
+		c.noteSecrets(r.target, r.decoded())
+	}
 	// These would have changed nothing that a plan is about.
 	if r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete && r.decoded()["dryRun"] != nil || r.resource == "events" {
 		return c.send(r)
@@ -150,10 +172,23 @@ func (c *Connection) write(r request, journal *Journal) (*http.Response, error) 
 		return c.writeAfterDeletion(r, journal, change), nil
 	}
 	reply, doc, err := c.exchange(r)
-	if err != nil || !succeeded(reply) {
-		return reply, err
+	if err != nil {
+		return nil, err
 	}
-	switch change.After = doc; {
+	c.noteSecrets(r.target, append(itemsOf(doc), change.Before, doc)...)
+	if known && change.Existed && !change.Rough {
+		change.Earlier = append(slices.Clip(change.Earlier), change.After)
+	}
+	if !succeeded(reply) {
+		journal.doubt(r.target)
+		// An apply may be valid only once an earlier write has handed it the fields in its way.
+		if known && r.isApply() && reply.StatusCode == http.StatusUnprocessableEntity {
+			change.After, change.Rough = jsondoc.Merge(change.Before, r.decoded()), true
+			journal.put(r.target, change)
+		}
+		return reply, nil
+	}
+	switch change.After, change.Rough = doc, false; {
 	case r.Method == http.MethodDelete && r.name == "":
 		kind, _ := doc["kind"].(string)
 		for _, item := range itemsOf(doc) {
@@ -173,11 +208,15 @@ func (c *Connection) write(r request, journal *Journal) (*http.Response, error) 
 	return reply, nil
 }
 
+func (r request) isApply() bool {
+	return strings.HasPrefix(r.Header.Get("Content-Type"), string(types.ApplyPatchType))
+}
+
 // writeAfterDeletion answers for a server that still has the object. What an apply over
 // that would leave is the best guess at the new one.
 func (c *Connection) writeAfterDeletion(r request, journal *Journal, change Change) *http.Response {
-	sent, isApply := r.decoded(), strings.HasPrefix(r.Header.Get("Content-Type"), string(types.ApplyPatchType))
-	if sent == nil || r.Method != http.MethodPost && !isApply {
+	sent := r.decoded()
+	if sent == nil || r.Method != http.MethodPost && !r.isApply() {
 		return failure(r, apierrors.NewNotFound(r.groupResource(), r.name))
 	}
 	sent = jsondoc.Merge(sent, jsondoc.Doc{"status": nil, "metadata": jsondoc.Doc{"resourceVersion": nil, "uid": nil}})
@@ -187,7 +226,7 @@ func (c *Connection) writeAfterDeletion(r request, journal *Journal, change Chan
 	}
 	query := url.Values{"force": {"true"}, "fieldManager": {cmp.Or(r.URL.Query().Get("fieldManager"), "dry-run")}}
 	change.After, _ = c.ask(r, http.MethodPatch, path, query, string(types.ApplyPatchType), []byte(jsondoc.Text(sent)))
-	if change.Recreated, change.Rough = true, change.After == nil; change.Rough {
+	if change.Recreated, change.Earlier, change.Rough = true, nil, change.After == nil; change.Rough {
 		change.After = sent
 	}
 	journal.put(r.target, change)
