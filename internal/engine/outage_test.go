@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/go-logr/logr/funcr"
 
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
@@ -77,4 +80,50 @@ func TestTimersRunThroughAnOutageAndStaySpread(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPromise01AStepThatCannotBeStoredHoldsNoWorkerAndIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workers, stuck = 2, 5
+		server := modelserver.New("Widget")
+		var mended atomic.Bool
+		var steps, reports, running, finished atomic.Int32
+		judge := func(write modelserver.Write) modelserver.Fault {
+			if write.Name == "free" || write.DryRun || mended.Load() {
+				return modelserver.NoFault
+			}
+			return modelserver.Denied
+		}
+		run(t, modelserver.Connection{Server: server, Judge: judge}, func(op handler.Registry) {
+			handler.For[widget](op, modelserver.APIVersion, "Widget").OnCreate("create", func(ctx context.Context, r *request) (any, error) {
+				if _, err := handler.Step(ctx, r, "step", func(context.Context) (int32, error) { return steps.Add(1), nil }); err != nil {
+					return nil, err
+				}
+				if running.Add(1) > workers {
+					t.Error("more handlers run than there are workers")
+				}
+				time.Sleep(10 * time.Second)
+				running.Add(-1)
+				finished.Add(1)
+				return nil, nil
+			})
+		}, func(options *engine.Options) {
+			options.Workers = workers
+			options.Log = funcr.New(func(_, line string) { reports.Add(int32(strings.Count(line, "WriteFailed"))) }, funcr.Options{})
+		})
+		for i := range stuck {
+			server.Create(modelserver.Key{Kind: "Widget", Name: fmt.Sprint(i)}, jsondoc.Doc{})
+		}
+		time.Sleep(time.Second)
+		server.Create(modelserver.Key{Kind: "Widget", Name: "free"}, jsondoc.Doc{})
+		time.Sleep(time.Minute)
+		if finished.Load() != 1 || reports.Load() != stuck {
+			t.Errorf("%d calls have finished and %d failures are logged, want 1 and %d", finished.Load(), reports.Load(), stuck)
+		}
+		mended.Store(true)
+		time.Sleep(time.Minute)
+		if finished.Load() != stuck+1 || steps.Load() != stuck+1 {
+			t.Errorf("%d calls have finished after %d steps, want %d of each", finished.Load(), steps.Load(), stuck+1)
+		}
+	})
 }

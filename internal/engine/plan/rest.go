@@ -117,10 +117,12 @@ func (s *step) waitsFor(p progress) bool {
 }
 
 // pause waits for news, and keeps the work. It keeps the worker too while a handler
-// runs, so that the number of workers bounds the calls. One that is overdue counts no more.
+// runs, so that the number of workers bounds the calls. One that is overdue counts no more,
+// and one whose step cannot be stored goes on only when a worker answers it.
 func (s *step) pause() {
 	w := s.work
-	if w.call != nil && w.call.isRunning() && !w.call.overdue {
+	awaitsAnswer := slices.ContainsFunc(w.saves, func(save *Save) bool { return save.Attempt == w.call })
+	if w.call != nil && w.call.isRunning() && !w.call.overdue && !awaitsAnswer {
 		s.emitLast(Await{earliest(s.nextRetry(), s.nextCheckpoint())})
 		return
 	}
