@@ -195,10 +195,11 @@ func LacksPermission(err error) bool {
 	return ok && apierrors.IsForbidden(status) && byAuthorizer.MatchString(status.ErrStatus.Message)
 }
 
-// BreaksSchema tells a refusal by validation, which names a field, from one by an admission policy.
+// BreaksSchema tells a refusal by validation, which names a field, from one by admission.
+// A webhook may name a field too, but the server puts the webhook's name first.
 func BreaksSchema(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsInvalid(status) && status.ErrStatus.Details != nil &&
+	return ok && apierrors.IsInvalid(status) && status.ErrStatus.Details != nil && !strings.HasPrefix(status.ErrStatus.Message, "admission webhook ") &&
 		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
@@ -216,5 +217,8 @@ func IsTooLarge(err error) bool {
 // IsRefusal reports whether the server would refuse the same content again.
 func IsRefusal(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || IsTooLarge(err) ||
-		apierrors.IsForbidden(err) && !LacksPermission(err)
+		apierrors.IsForbidden(err) && !LacksPermission(err) && !strings.HasSuffix(err.Error(), stillStarting)
 }
+
+// stillStarting is how admission refuses every write until its caches are filled.
+const stillStarting = "not yet ready to handle request"

@@ -2,7 +2,11 @@ package core
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,6 +73,28 @@ func TestAPassingRefusalOfStatusLosesNothing(t *testing.T) {
 			b.Equal("calls", slices.Sorted(slices.Values(b.Calls.All())), want)
 		})
 	}
+}
+
+// Behind one address, a server that is starting may take turns with one that is ready.
+func TestAStartingServersRefusalBlamesNoResult(t *testing.T) {
+	b := bed.New(t)
+	var writes atomic.Int32
+	b.Start(oneShot(b))
+	b.Widgets.Create("earlier", "spec: {}")
+	b.Widgets.Settle("earlier")
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/w/status") || !slices.Contains([]int32{1, 3}, writes.Add(1)) {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusForbidden)
+		_, _ = io.WriteString(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "reason": "Forbidden",
+			"message": "widgets.example.com \"w\" is forbidden: not yet ready to handle request"}`)
+	})
+	b.Widgets.Create("w", "spec: {size: 1G}")
+	b.Widgets.Settle("w")
+	b.Equal("Ready and the result", b.Widgets.Ready("w")+" "+b.Widgets.Field("w", "status.create"), "True Succeeded 1G")
 }
 
 func TestAPassingRefusalOfAnEditLosesNothing(t *testing.T) {

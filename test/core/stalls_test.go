@@ -190,4 +190,5 @@ func TestPromise19AnAdmissionDenialIsNoMissingPermission(t *testing.T) {
 	b.Widgets.Create("w", "spec: {}")
 	b.AwaitEvent("w", denial)
 	b.Equal("the operator's problem", run.Problem(), "")
+	run.Kill() // a clean stop would go on trying, and on a slow server end in an error
 }
