@@ -19,18 +19,19 @@ const (
 // link. The zero Pager is ready, for one goroutine at a time.
 type Pager struct{ size int64 }
 
-// Fetch reads one page. It asks again for fewer objects if the page is cut off for its slowness.
+// Fetch reads one page. It asks again for fewer objects if the page is cut off.
 func (p *Pager) Fetch(ctx context.Context, r *Resource, namespace string, options metav1.ListOptions, page *bytes.Buffer) error {
 	for {
 		began := time.Now()
 		options.Limit = cmp.Or(p.size, maxPageSize)
 		err := r.listInto(ctx, namespace, options, page)
+		cutOff := err != nil && page.Len() > 0 // a proxy may have less patience than the server
 		switch took := time.Since(began); {
-		case took >= slowPage:
+		case took >= slowPage || cutOff:
 			// Nothing arrives through a proxy that waits for the whole reply.
 			arrived := cmp.Or(int64(bytes.Count(page.Bytes(), []byte(`"resourceVersion":`))), options.Limit)
 			p.size = max(min(arrived, options.Limit)/4, 1)
-			if err != nil && page.Len() > 0 && options.Limit > 1 {
+			if cutOff && options.Limit > 1 {
 				continue
 			}
 		case took < slowPage/4 && err == nil:

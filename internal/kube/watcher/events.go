@@ -90,7 +90,6 @@ func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 }
 
 func (e *events) decode() (watch.EventType, runtime.Object, error) {
-
 	line, err := e.nextLine()
 	switch {
 	case err == nil:
@@ -116,9 +115,9 @@ func (e *events) decode() (watch.EventType, runtime.Object, error) {
 	}
 	switch {
 	case !e.listing:
-	case eventType == watch.Bookmark:
-		e.listing = o.Annotation(metav1.InitialEventsAnnotationKey) == ""
-	case eventType != watch.Added || e.isPastTheListing(o): // changes come only after a listing's end
+	case eventType == watch.Bookmark && o.Annotation(metav1.InitialEventsAnnotationKey) != "":
+		e.listing = false
+	case eventType != watch.Added || e.isPastTheListing(o): // changes and plain bookmarks come only after a listing's end
 		return "", nil, e.stopStreaming()
 	case !e.keeps(o):
 		return "", nil, nil

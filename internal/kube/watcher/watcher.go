@@ -72,7 +72,6 @@ type Options struct {
 	// Progressed, if set, is called after a namespace's first listing or first failure,
 	// and when the kind is first found not to be served, if that leaves the watcher Tried.
 	// With Shares, it is called after every listing and failure.
-
 	Progressed func()
 	// Withdrawn, if set, is called with the Namespace of a listing that no longer holds,
 	// since the cluster has stopped serving the kind.

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -120,6 +121,24 @@ func TestAServerThatIgnoresSendInitialEventsIsListedInPages(t *testing.T) {
 	}
 }
 
+func TestBookmarksThatNeverEndAStreamedListingDoNotHoldItUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.link = func(request *http.Request, server http.RoundTripper) (*http.Response, error) {
+			if !request.URL.Query().Has("sendInitialEvents") {
+				return server.RoundTrip(request)
+			}
+			const bookmark = `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"1"}}}` + "\n"
+			body := io.NopCloser(strings.NewReader(strings.Repeat(bookmark, 1000)))
+			return &http.Response{StatusCode: http.StatusOK, Body: trickle{body, request.Context()}}, nil
+		}
+		r.create(0, 3)
+		r.watch()
+		time.Sleep(2 * listingSilence)
+		r.has(1, 3)
+	})
+}
+
 func TestAWatchIsResumedUnlessARestoreMayHideInTheGap(t *testing.T) {
 	for name, c := range map[string]struct {
 		quiet             time.Duration
@@ -196,8 +215,12 @@ func (t trickle) Read(into []byte) (int, error) {
 
 func TestASlowLinkIsListedAndWatched(t *testing.T) {
 	const objects = 300 // each takes over a second
-	for name, c := range map[string]struct{ streams, buffers bool }{
+	for name, c := range map[string]struct {
+		streams, buffers bool
+		cutAfter         time.Duration
+	}{
 		"streamed": {streams: true}, "in pages": {}, "in pages that a proxy passes on whole": {buffers: true},
+		"in pages that a proxy cuts off": {cutAfter: 15 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -209,7 +232,7 @@ func TestASlowLinkIsListedAndWatched(t *testing.T) {
 					}
 					if !query.Has("watch") { // the server's own limit
 						var cancel context.CancelFunc
-						ctx, cancel = context.WithTimeout(ctx, time.Minute)
+						ctx, cancel = context.WithTimeout(ctx, cmp.Or(c.cutAfter, time.Minute))
 						t.Cleanup(cancel)
 					}
 					reply, err := server.RoundTrip(request)
