@@ -38,6 +38,21 @@ func TestWebhookPodsStopGentlyAndOneAtATime(t *testing.T) {
 	lacks(t, plain.ok(t, "manifests"), "PodDisruptionBudget", "preStop", "httpHeaders")
 }
 
+func TestUnderOLMReadinessWaitsForNoListingThatTakesConversion(t *testing.T) {
+	b, dir := bed.New(t), t.TempDir()
+	inProcess(t, bed.Name, func(op *runtime.Operator) {
+		stored := handler.For[bed.Widget](op, "example.com/v1", "Reel", handler.DefineCRD(handler.StorageVersion()))
+		handled := handler.For[bed.Widget](op, "example.com/v2", "Reel", handler.DefineCRD())
+		same := func(from, to *bed.Widget) error { *to = *from; return nil }
+		handler.Convert(stored, handled, same)
+		handler.Convert(handled, stored, same)
+		handled.OnCreate("make", nothing)
+	}).ok(t, "manifests", "--olm", dir, "--image", "a")
+	text, err := os.ReadFile(filepath.Join(dir, "manifests", "test-example-com.clusterserviceversion.yaml"))
+	b.Must(err)
+	b.Contains(string(text), "Gopf-Ready-For")
+}
+
 func validator(apiVersion, kind string, opts ...handler.Option) func(*runtime.Operator) {
 	return func(op *runtime.Operator) {
 		handler.For[bed.Widget](op, apiVersion, kind).Validate("policy", func(context.Context, *handler.Review[bed.Widget]) error { return nil }, opts...)

@@ -175,7 +175,7 @@ func container(p Program, image string) corev1.Container {
 		c.Args = append(c.Args, "--shard=false")
 	}
 	if len(p.Webhooks.Admission) > 0 {
-		c.ReadinessProbe.HTTPGet.HTTPHeaders = []corev1.HTTPHeader{{Name: ProbeHeader, Value: AdmissionProbe}}
+		c.ReadinessProbe.HTTPGet.HTTPHeaders = admissionHeaders()
 	}
 	if p.hasWebhooks() {
 		c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: probe(PreStopPath).HTTPGet}}
@@ -183,6 +183,10 @@ func container(p Program, image string) corev1.Container {
 		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "webhooks", ContainerPort: p.Webhooks.Port})
 	}
 	return c
+}
+
+func admissionHeaders() []corev1.HTTPHeader {
+	return []corev1.HTTPHeader{{Name: ProbeHeader, Value: AdmissionProbe}}
 }
 
 func probe(path string) *corev1.Probe {

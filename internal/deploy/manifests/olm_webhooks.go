@@ -14,6 +14,12 @@ import (
 // the operator leaves the webhook configurations to OLM.
 func olmDeployment(p Program, image string) *appsv1.Deployment {
 	p.Webhooks.Args = []string{"--webhook-namespace=$(POD_NAMESPACE)", "--webhook-cert-dir=/tmp/k8s-webhook-server/serving-certs"}
+	// OLM's one Service has only ready Pods, so readiness must not wait for a listing that takes conversion.
+	if p.hasWebhooks() {
+		p.Edits = slices.Insert(slices.Clone(p.Edits), 0, func(d *appsv1.Deployment) {
+			operatorIn(d).ReadinessProbe.HTTPGet.HTTPHeaders = admissionHeaders()
+		})
+	}
 	d := deployment(p, image)
 	if c := operatorIn(d); !slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "POD_NAMESPACE" }) {
 		c.Env = slices.Insert(c.Env, 0, corev1.EnvVar{
