@@ -49,6 +49,7 @@ func newWorld(t *rapid.T) *world {
 		}
 	}
 	w.handlers = rapid.Permutation(w.handlers).Draw(t, "order")
+	w.refusal = rapid.SampledFrom([]modelserver.Fault{modelserver.Invalid, modelserver.Denied, modelserver.TooLarge}).Draw(t, "refusal of poison")
 	metadata := jsondoc.Doc{}
 	if rapid.Bool().Draw(t, "another finalizer") {
 		metadata["finalizers"] = []any{otherFinalizer}
@@ -124,7 +125,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			w.change(jsondoc.Doc{"spec": jsondoc.Doc{"size": rapid.Int64Range(0, 2).Draw(t, "size")}}, func() { w.nudges++ })
 		},
 		"writes fail": func(t *rapid.T) {
-			faults := []modelserver.Fault{modelserver.NoFault, modelserver.Unavailable, modelserver.LostReply}
+			faults := []modelserver.Fault{modelserver.NoFault, modelserver.Unavailable, modelserver.LostReply, modelserver.Overtaken}
 			drawn := rapid.SliceOfN(rapid.SampledFrom(faults), 1, 6).Draw(t, "faults")
 			if rapid.Bool().Draw(t, "a policy denies them") {
 				drawn = slices.Repeat([]modelserver.Fault{modelserver.Denied}, rapid.IntRange(1, 40).Draw(t, "denials"))

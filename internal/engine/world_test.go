@@ -30,8 +30,8 @@ const (
 	otherFinalizer = "example.com/other"
 	retryDelay     = time.Minute
 	timerPeriod    = 10 * time.Minute
-	// poison is a result that the kind's schema refuses.
-	poison = "poison"
+	// poison is a result that the server refuses.
+	poison = "a poison that is larger than all that any other handler has to store"
 )
 
 var theWidget = modelserver.Key{Kind: "Widget", Name: "w"}
@@ -87,6 +87,8 @@ type world struct {
 	server   *modelserver.Server
 	handlers []spec
 	process  *modelrun.Process
+	// refusal is what a write with poison in it meets.
+	refusal modelserver.Fault
 
 	// mu guards the rest, which handlers and the server's hooks use too.
 	mu      sync.Mutex
@@ -209,7 +211,7 @@ func (w *world) judge(write modelserver.Write) (fault modelserver.Fault) {
 	w.troubled = w.troubled || fault != modelserver.NoFault
 	for _, result := range jsondoc.Child(write.After, "status") {
 		if result == poison && (fault == modelserver.NoFault || fault == modelserver.LostReply) {
-			fault = modelserver.Invalid
+			fault = w.refusal
 		}
 	}
 	w.losesReply = fault == modelserver.LostReply

@@ -33,6 +33,8 @@ const (
 	Invalid
 	// LostReply writes are carried out, and the connection then breaks.
 	LostReply
+	// Overtaken writes meet a conflict, because someone else changes the status first.
+	Overtaken
 )
 
 // Write is a request to change an object.
@@ -154,6 +156,9 @@ func (c *Connection) write(r *http.Request, w Write, patch jsondoc.Doc) (*http.R
 		return refusal(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, nil), nil
 	case Invalid:
 		return refusal(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: "status"}}}), nil
+	case Overtaken:
+		c.update(w.Key, jsondoc.Merge(w.Before, jsondoc.Doc{"status": jsondoc.Doc{"overtaken": accessor(w.Before).GetResourceVersion()}}))
+		return refusal(http.StatusConflict, metav1.StatusReasonConflict, nil), nil
 	case NoFault, LostReply:
 	}
 	answer := w.After
