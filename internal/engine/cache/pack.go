@@ -38,7 +38,6 @@ func (c *Cache[S]) Shrink(o *object.Object) *object.Object {
 	c.mu.Unlock()
 	if cached != nil && cached.Same(o) {
 		return cached.Confirmed()
-
 	}
 	return c.packer.Pack(o)
 }

@@ -123,7 +123,7 @@ func (s *step) plan() (Plan, *Problem) {
 	}
 	s.memory.Observe(in.Object.State, in.Now)
 	if in.Object.Deleting {
-		s.memory.NoteDeletion(in.Kind)
+		s.memory.noteDeletion(in.Kind)
 	}
 	in.Obstacles = s.obstacles()
 	next := Make(in)

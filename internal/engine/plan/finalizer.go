@@ -13,9 +13,10 @@ import (
 // the object, or that stands for a sync handler with Finalizes or for distant children or
 // an outside resource. An object whose first handlers all wait for an obstacle gets none yet.
 //
-// It is removed from an object that is being deleted or released once none of those
-// is unfinished: each has succeeded, or is BestEffort and has given up. It is removed
-// from any other object only if none is owed, as when a build has no such handler left.
+// It is removed from an object that is being deleted, or released because it has stopped
+// matching, once none of those is unfinished: each has succeeded, or is BestEffort and has
+// given up. It is removed from any other object only if the build has no such handler
+// left, or the ledger shows that none is owed. With no ledger to tell, it stays.
 
 // Finalizer is what should become of the operator's finalizer.
 type Finalizer int

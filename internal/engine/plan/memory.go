@@ -95,8 +95,8 @@ func (m *Memory) EndWaits() {
 	}
 }
 
-// NoteDeletion makes the sync handlers that go on during a deletion due, once.
-func (m *Memory) NoteDeletion(kind *registry.Kind) {
+// noteDeletion makes the sync handlers that go on during a deletion due, once.
+func (m *Memory) noteDeletion(kind *registry.Kind) {
 	for _, h := range kind.Handlers {
 		if h.WhileDeleting && !m.sawDeletion {
 			m.Poke(h)
