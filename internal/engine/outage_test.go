@@ -127,3 +127,29 @@ func TestPromise01AStepThatCannotBeStoredHoldsNoWorkerAndIsReported(t *testing.T
 		}
 	})
 }
+
+// In a process that has just thawed, nothing has yet ended the lease's context.
+func TestPromise20NoCallStartsOnceTheClockSaysThatTheLeaseIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := modelserver.New("Widget")
+		var lost atomic.Bool
+		run(t, modelserver.Connection{Server: server}, func(op handler.Registry) {
+			widgets := handler.For[widget](op, modelserver.APIVersion, "Widget")
+			for _, id := range []string{"first", "second"} {
+				widgets.OnCreate(id, func(_ context.Context, r *request) (any, error) {
+					if lost.Swap(true) {
+						t.Errorf("%s was called for %s", id, r.Object.Name)
+					}
+					return nil, nil
+				})
+			}
+		}, func(options *engine.Options) { options.Leads = func() bool { return !lost.Load() } })
+		for _, name := range []string{"before", "after"} {
+			server.Create(modelserver.Key{Kind: "Widget", Name: name}, jsondoc.Doc{})
+			time.Sleep(time.Minute)
+		}
+		if !lost.Load() {
+			t.Error("nothing was called while the lease was held")
+		}
+	})
+}

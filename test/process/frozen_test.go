@@ -26,6 +26,8 @@ func TestAFrozenLeaderStartsNothingWhenItThaws(t *testing.T) {
 	b.Eventually("every timer to be set", func() bool { return strings.Count(first.log.String(), "Set to ring") == objects })
 	second := candidate(b, "second", longLease).awaitLog("Waiting for the lease")
 
+	b.Widgets.Create("alert", "spec: {}")
+	first.awaitLog("Watching the clock")
 	b.Must(first.Process.Signal(syscall.SIGSTOP))
 	for i := range objects { // their events wait in its socket
 		b.Widgets.Create(fmt.Sprint("new-", i), "spec: {}")
@@ -64,7 +66,9 @@ func TestALeaderOutlivesAHungLeaseRequest(t *testing.T) {
 }
 
 // ringOnThaw gives an operator work that falls due while it is frozen: a timer for each
-// object, and an OnLead function. Both ring only if the process has just been standing still.
+// object, a handler that is next in line, and an OnLead function. Each rings only if the
+// process has just been standing still. For the Widget "alert", the last two wait without
+// sleeping, or the timer that ends the lease would nearly always be ahead of them.
 func ringOnThaw(op *runtime.Operator) {
 	const longFreeze = shortLease * 2 / 3
 	bed.Widgets(op).OnTimer("ring", timer.Every(time.Second), func(_ context.Context, r *bed.Request) (any, error) {
@@ -77,13 +81,31 @@ func ringOnThaw(op *runtime.Operator) {
 		*last = time.Now()
 		return nil, nil
 	})
-	op.OnLead("ring", func(ctx context.Context) error {
-		for last := time.Now(); ctx.Err() == nil; time.Sleep(time.Millisecond) {
-			now := time.Now()
-			if now.Sub(last) > longFreeze && runtime.Graceful(ctx).Err() == nil {
-				fmt.Println("Ringing as the leader")
-			}
+	alerted, watching := bed.NewGate(), bed.NewGate()
+	awaitThaw := func(begun func()) {
+		last := time.Now()
+		begun()
+		for now := time.Now(); now.Sub(last) < longFreeze; now = time.Now() {
 			last = now
+		}
+	}
+	alert := handler.When(func(w *bed.Widget) bool { return w.Name == "alert" })
+	bed.Widgets(op).OnCreate("watch", func(ctx context.Context, r *bed.Request) (any, error) {
+		alerted.Open()
+		err := watching.Pass(ctx)
+		awaitThaw(func() { r.Log.Info("Watching the clock") })
+		return nil, err
+	}, alert)
+	bed.Widgets(op).OnCreate("next", func(_ context.Context, r *bed.Request) (any, error) {
+		r.Log.Info("Ringing next")
+		return nil, nil
+	}, alert)
+	op.OnLead("ring", func(ctx context.Context) error {
+		if err := alerted.Pass(ctx); err != nil {
+			return err
+		}
+		if awaitThaw(watching.Open); runtime.Graceful(ctx).Err() == nil {
+			fmt.Println("Ringing as the leader")
 		}
 		return nil
 	})
