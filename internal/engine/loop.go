@@ -95,6 +95,7 @@ func (v *visit) carryOut(effect plan.Effect) {
 		v.await(effect.Until)
 
 	case plan.Write:
+		effect.MayGuess = effect.MayGuess && (effect.Request.Subresource == "" || v.ExpectGuess(effect.Request.Base))
 		v.request(func() plan.Reply { return k.writer.Write(ctx, v.resource, effect) })
 	case plan.Read:
 		v.read(effect)

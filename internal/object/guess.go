@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
 // Guess says how much of a version was worked out from our own write, and has yet to
@@ -84,8 +86,8 @@ func merge(to *strings.Builder, text, patch string, depth int) bool {
 func (p Parser) Guessed(sent string, reply *Object, guess Guess) *Object {
 	o := Object{text: sent}
 	o.findSections()
-	for _, name := range []string{"generation", "labels", "annotations", "finalizers"} {
-		if got, want := reply.find("metadata", name).in(reply.text), o.find("metadata", name).in(sent); got != want && (got != "" || len(want) > len("{}")) {
+	for _, name := range []string{"generation", "labels", "annotations", "finalizers", "ownerReferences"} {
+		if !isKept(o.find("metadata", name).in(sent), reply.find("metadata", name).in(reply.text)) {
 			return nil
 		}
 	}
@@ -96,4 +98,13 @@ func (p Parser) Guessed(sent string, reply *Object, guess Guess) *Object {
 	}
 	guessed.Guess = guess
 	return guessed
+}
+
+// isKept compares a part of the metadata. A reply with only that leaves out what is
+// empty, and orders the keys of an owner reference in its own way.
+func isKept(sent, got string) bool {
+	if got == "" || sent == "" {
+		return got == "" && len(sent) <= len("{}")
+	}
+	return got == sent || jsondoc.Equal(jsondoc.ParseValue(got), jsondoc.ParseValue(sent))
 }

@@ -31,13 +31,15 @@ func FuzzMergedIsAMergePatch(f *testing.F) {
 }
 
 func TestAGuessHoldsOnlyIfTheMetadataIsAsSent(t *testing.T) {
-	const sent = `{"apiVersion":"v1","kind":"Thing","metadata":{"annotations":{},"finalizers":["f"],"generation":2,"name":"a","resourceVersion":"7"},"spec":1}`
+	const sent = `{"apiVersion":"v1","kind":"Thing","metadata":{"annotations":{},"finalizers":["f"],"generation":2,"name":"a","ownerReferences":[{"controller":true,"uid":"u"}],"resourceVersion":"7"},"spec":1}`
+	const owners = `,"ownerReferences":[{"uid":"u","controller":true}]`
 	for metadata, holds := range map[string]bool{
-		`"generation":2,"finalizers":["f"]`:                         true,
-		`"generation":3,"finalizers":["f"]`:                         false,
-		`"generation":2`:                                            false,
-		`"generation":2,"finalizers":["f"],"labels":{"a":"b"}`:      false,
-		`"generation":2,"finalizers":["f"],"annotations":{"a":"b"}`: false,
+		`"generation":2,"finalizers":["f"]` + owners:                         true,
+		`"generation":3,"finalizers":["f"]` + owners:                         false,
+		`"generation":2` + owners:                                            false,
+		`"generation":2,"finalizers":["f"],"labels":{"a":"b"}` + owners:      false,
+		`"generation":2,"finalizers":["f"],"annotations":{"a":"b"}` + owners: false,
+		`"generation":2,"finalizers":["f"],"ownerReferences":[{"uid":"u"}]`:  false,
 	} {
 		guess := parser.Guessed(sent, parse(t, `{"metadata":{"name":"a","resourceVersion":"10",`+metadata+`}}`), GuessedBody)
 		if holds != (guess != nil) || holds && (guess.JSON() != strings.Replace(sent, `"7"`, `"10"`, 1) || new(Packer).Pack(guess).Unpacked().Guess != GuessedBody) {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -121,4 +123,71 @@ func TestWhatAdmissionMakesOfAWriteIsNoticed(t *testing.T) {
 		b.Contains(b.AwaitEvent("w", "ResultPruned"), "status.make.lost")
 		b.Equal("writes", howWritten(b), []string{"PUT/status brief"})
 	})
+}
+
+func TestPruningIsNoticedThoughANewerVersionComesFirst(t *testing.T) {
+	result := returning(map[string]int{"kept": 1, "lost": 2})
+	t.Run("the watch is late", func(t *testing.T) {
+		b := bed.New(t)
+		gate := bed.NewGate()
+		var widgets *handler.Kind[bed.Widget]
+		b.Start(func(op *runtime.Operator) {
+			widgets = bed.Widgets(op)
+			widgets.OnCreate("make", result)
+			widgets.OnSync("count", func(ctx context.Context, _ *bed.Request) (any, error) {
+				b.Calls.Add("count")
+				return len(b.Calls.All()), gate.Pass(ctx)
+			})
+		})
+		onWrite(b, "/w/status", rewriting(`,"lost":2`, ``))
+		b.Widgets.Create("w", "{spec: {}}")
+		b.Calls.Await("count", 1)
+		release := b.Proxy.HoldWatches()
+		gate.Open()
+		b.Widgets.Await("w", "status.count", "1")
+		b.Must(widgets.Trigger(b.Ctx, b.Namespace, "w"))
+		b.Widgets.Await("w", "status.count", "2")
+		b.Must(widgets.Trigger(b.Ctx, b.Namespace, "w"))
+		b.Calls.Await("count", 3) // so the reply to the second write has come
+		release()
+		b.Contains(b.AwaitEvent("w", "ResultPruned"), "status.make.lost")
+	})
+	t.Run("the reply is late", func(t *testing.T) {
+		b := bed.New(t)
+		gate := bed.NewGate()
+		var colors *handler.Index[string, string]
+		onWrite(b, "/w/status", func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+			reply := httptest.NewRecorder()
+			if rewriting(`,"lost":2`, ``)(reply, r, forward); !r.URL.Query().Has("dryRun") {
+				_ = gate.Pass(r.Context()) // then nobody waits for the reply
+			}
+			maps.Copy(w.Header(), reply.Header())
+			w.WriteHeader(reply.Code)
+			_, _ = reply.Body.WriteTo(w)
+		})
+		b.Start(func(op *runtime.Operator) {
+			widgets := bed.Widgets(op)
+			widgets.OnCreate("make", result)
+			colors = handler.NewIndex(widgets, func(w *bed.Widget) map[string]string { return map[string]string{w.Spec.Color: w.Name} })
+		})
+		b.Widgets.Create("w", "{spec: {}}")
+		b.Widgets.Await("w", "status.make.kept", "1")
+		b.Widgets.Patch("w", "spec: {color: red}")
+		b.Eventually("the edit to be cached", func() bool { return len(colors.Get("red")) > 0 })
+		gate.Open()
+		b.Contains(b.AwaitEvent("w", "ResultPruned"), "status.make.lost")
+	})
+}
+
+func TestAResultThatSeemsStoredAlreadySurvivesAConflict(t *testing.T) {
+	b := bed.New(t)
+	b.Start(func(op *runtime.Operator) {
+		widgets := bed.Widgets(op, handler.ResultAt("status.result"))
+		widgets.OnCreate("create", returning("ok"))
+		widgets.OnUpdate("update", returning("ok"))
+	})
+	created(b, "{spec: {size: 1G}}")
+	beforeFirstWrite(b, "/w/status", func() { b.Widgets.PatchStatus("w", "{result: null}") })
+	edited(b, "{spec: {size: 2G}}")
+	b.Equal("the result", b.Widgets.Field("w", "status.result"), "ok")
 }

@@ -91,6 +91,7 @@ type Cache[S any] struct {
 	// unpacked names the objects that are next for the packer.
 	unpacked []types.NamespacedName
 	claims   claims[S]
+	guesses  map[*Entry[S]]guessCheck
 }
 
 // Entry is one object, from its creation to its deletion: a name and a UID.
@@ -134,7 +135,7 @@ const (
 
 // New makes a Cache.
 func New[S any](options Options) *Cache[S] {
-	c := &Cache[S]{Options: options, entries: map[types.NamespacedName]*Entry[S]{}}
+	c := &Cache[S]{Options: options, entries: map[types.NamespacedName]*Entry[S]{}, guesses: map[*Entry[S]]guessCheck{}}
 	c.feed.init(options)
 	if options.Kind.HasResources() {
 		c.claims = claims[S]{map[thing][]claim[S]{}, map[*Entry[S]][]thing{}}
@@ -179,15 +180,11 @@ func (c *Cache[S]) entryOf(o *object.Object, fromListing bool) (e *Entry[S], isN
 
 // advance makes o the entry's version, and reports whether that is new.
 func (c *Cache[S]) advance(e *Entry[S], o *object.Object) bool {
-	confirms := e.object.Guess != object.NoGuess && o.Guess == object.NoGuess && o.ResourceVersion == e.object.ResourceVersion
-	switch same := o.Same(e.object); {
-	case same && confirms:
-		e.replace(e.object.Confirmed())
+	if o.Same(e.object) {
+		if o.Guess == object.NoGuess {
+			e.replace(e.object.Confirmed())
+		}
 		return false
-	case same:
-		return false
-	case confirms:
-		e.unread = plan.Post(e.unread, plan.Misguessed{Guess: e.object, Stored: o})
 	}
 	e.object = o
 	c.show(e)

@@ -117,6 +117,7 @@ func (c *Cache[S]) Reconsider(namespaces map[string]bool) {
 
 // remove takes an entry out of the line of its name.
 func (c *Cache[S]) remove(e *Entry[S]) {
+	delete(c.guesses, e)
 	switch newest := c.entries[e.Key]; {
 	case newest == e && e.previous == nil:
 		delete(c.entries, e.Key)

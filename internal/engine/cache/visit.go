@@ -78,6 +78,9 @@ func (v *Visit[S]) Fetched(o *object.Object) *object.Object {
 	if o.Guess != object.NoGuess && o.ResourceVersion == v.object.ResourceVersion {
 		return v.object.Unpacked()
 	}
+	if o.Guess == object.GuessedStatus {
+		c.noteGuess(v.Entry, o)
+	}
 	if !v.hasEnded() && !o.OlderThan(v.object.ResourceVersion) && c.advance(v.Entry, o) {
 		v.fetched, v.told.Object = time.Since(epoch), o
 	}
@@ -119,6 +122,7 @@ func (v *Visit[S]) End(rest plan.Rest) {
 	defer c.feed.deliver()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.expectNoGuess(e)
 	if e.bell, e.visited = nil, rest.Object; e.object.ResourceVersion == rest.Object.ResourceVersion && (e.activity != stirred || e.object.Same(rest.Object)) {
 		e.visited = e.object // one copy, perhaps packed already
 	}

@@ -31,6 +31,7 @@ func (c *Cache[S]) Event(_ context.Context, eventType watch.EventType, o *object
 	if isNew && c.Kind.Selector != nil && (eventType == watch.Modified || c.hasHeldLabel(o)) {
 		e.unread = plan.Post(e.unread, plan.Doubted{})
 	}
+	c.noteWatched(e, o)
 	changed := c.join(e, newer(e.object, o))
 	if e.object.ResourceVersion == o.ResourceVersion {
 		e.fetched = 0
@@ -114,6 +115,7 @@ func (c *Cache[S]) takeListed(o *object.Object, listing watcher.Listing, first b
 	if isNew && first {
 		e.origin |= inherited
 	}
+	c.noteWatched(e, o)
 	changed := c.join(e, newer(e.object, o))
 	c.announce(e, eventType, o)
 	if e.origin &^= listed; changed && !first {

@@ -56,7 +56,8 @@ func (d *Draft) SetResult(h *registry.Handler, result Result) error {
 		d.notePruned(fieldpath.Path{"status", h.ID})
 		return nil
 	}
-	if len(d.changes) == 0 && len(h.ResultPath) > 0 && d.isStored(h.ResultPath, result) { // as for most runs of a timer
+	// Most runs of a timer end here. Others keep theirs, since a conflict may show it gone, and no later run puts it back.
+	if h.Cause == registry.Timer && len(d.changes) == 0 && len(h.ResultPath) > 0 && d.isStored(h.ResultPath, result) {
 		return nil
 	}
 	replaces := "result"

@@ -148,7 +148,7 @@ func (s *step) write(p purpose, request *draft.Request, err error) progress {
 // mayGuess allows a guess at the status only for the write that ends a visit: no handler
 // goes on in the belief that a step or an outcome is stored.
 func (s *step) mayGuess(request *draft.Request) bool {
-	watched := s.Watching && !s.Stopping && s.kind.Selects(s.base())
+	watched := s.Watching && s.mayCall() && s.kind.Selects(s.base())
 	return watched && !s.work.draft.Restoring() && (request.Subresource == "" || s.work.ending != nil && !s.kind.readsStatus)
 }
 
