@@ -47,6 +47,15 @@ func (f *Families) Notice(kind *registry.Kind, parent *object.Object) {
 	}
 }
 
+// ForgetCascade drops what Notice has kept of a parent that another replica has seen off.
+func (f *Families) ForgetCascade(kind *registry.Kind, parent *object.Object) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if name := (ref{kind.GVK.GroupKind(), parent.Key()}); f.cascades[name].parent == parent.UID {
+		delete(f.cascades, name)
+	}
+}
+
 // seenCascade is zero if this process has seen no sign of one.
 func (c *Call) seenCascade() cascade {
 	c.families.mu.Lock()

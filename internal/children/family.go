@@ -94,14 +94,14 @@ func New(options Options) *Families {
 
 func (f *Families) addStores(h *registry.Handler) {
 	for _, child := range h.Children {
-		from := source{child.GVK, child.AnyNamespace, f.marks.parent}
+		from := source{child.GVK, child.AnyNamespace, f.marks.parent, f.options.Shares != nil}
 		if child.AdoptMatching != nil || child.Inherit != nil { // what it may adopt has no label yet
-			from.selector = ""
+			from.selector, from.sharedOut = "", false
 		}
 		f.children[child] = f.storeOf(from)
 	}
 	for _, related := range h.Related {
-		f.related[related] = f.storeOf(source{related.GVK, related.AnyNamespace, related.Selector})
+		f.related[related] = f.storeOf(source{related.GVK, related.AnyNamespace, related.Selector, false})
 	}
 }
 
@@ -152,7 +152,7 @@ func (f *Families) Ready(h *registry.Handler, parent *object.Object) bool {
 // Reshare has the children listed anew, after the Shares have changed.
 func (f *Families) Reshare() {
 	for _, s := range f.stores {
-		if s.isSharedOut() {
+		if s.sharedOut {
 			s.watcher.Relist()
 		}
 	}

@@ -22,6 +22,8 @@ type source struct {
 	kind         schema.GroupVersionKind
 	anyNamespace bool
 	selector     string
+	// sharedOut leaves out the children of other replicas' parents.
+	sharedOut bool
 }
 
 // store caches the objects of a source, with the operator's own writes laid over
@@ -70,7 +72,7 @@ func (f *Families) newStore(from source) *store {
 		Parser: object.Parser{Operator: f.options.Operator, Kind: from.kind, KeepManagedFields: true},
 		Log:    f.options.Log.WithValues("kind", from.kind.Kind), Progressed: f.options.WakeAll, Withdrawn: s.withdraw,
 	}
-	if s.isSharedOut() {
+	if from.sharedOut {
 		options.Shares, options.LeftOut = f.options.Shares, s.leftOut
 		options.Owner = func(o *object.Object) types.UID { return types.UID(o.Label(f.marks.parent)) }
 	}
@@ -78,13 +80,8 @@ func (f *Families) newStore(from source) *store {
 	return s
 }
 
-// isSharedOut reports whether the store has only the children of this replica's parents.
-func (s *store) isSharedOut() bool {
-	return s.families.options.Shares != nil && s.selector == s.families.marks.parent
-}
-
 // leftOut notices a child whose label has been changed to name another replica's parent.
-func (s *store) leftOut(o *object.Object) {
+func (s *store) leftOut(_ watch.EventType, o *object.Object) {
 	if s.get(nil, o.Key()) != nil {
 		s.Event(context.Background(), watch.Deleted, o)
 	}

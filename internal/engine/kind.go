@@ -75,7 +75,7 @@ func newKind(e *Engine, registered *registry.Kind) *kind {
 		options.Selector, options.Sink = e.Name.Held(), k.cache.Strays()
 		k.strays, options.Selector = watcher.New(options), k.Selector.String()
 	}
-	options.Sink, options.Listed, options.Progressed = k, k.listed, k.progressed
+	options.Sink, options.Listed, options.Progressed, options.LeftOut = k, k.listed, k.progressed, k.notice
 	k.watcher = watcher.New(options)
 	return k
 }
@@ -92,10 +92,18 @@ func ScopeOf(kind *registry.Kind, served watcher.Scope) watcher.Scope {
 
 // Event is part of watcher.Sink.
 func (k *kind) Event(ctx context.Context, eventType watch.EventType, o *object.Object) {
-	if eventType != watch.Deleted && k.watcher.Covers(o.Namespace, o.UID) {
-		k.engine.families.Notice(k.registered, o)
-	}
+	k.notice(eventType, o)
 	k.cache.Event(ctx, eventType, o)
+}
+
+// notice sees other replicas' objects too: the sign of an orphaning deletion lasts only
+// moments, and the object may be this replica's before it is cleaned up.
+func (k *kind) notice(eventType watch.EventType, o *object.Object) {
+	if eventType != watch.Deleted {
+		k.engine.families.Notice(k.registered, o)
+	} else if !k.watcher.Covers(o.Namespace, o.UID) {
+		k.engine.families.ForgetCascade(k.registered, o)
+	}
 }
 
 // Replace is part of watcher.Sink.

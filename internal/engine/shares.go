@@ -12,14 +12,19 @@ import (
 	"github.com/gopf-dev/gopf/internal/registry"
 )
 
+// stuckPause is how long a share that could not be handed over stays open before another try.
+const stuckPause = 5 * time.Minute
+
 // Shares is a sharded engine as the lease.Workload of its replica.
 type Shares struct {
 	engine  *Engine
 	holding shard.Holding
 	metrics metrics.Shares
-	// closedAt is when each share was closed, or nil while it is open. Only the replica's goroutine has closed.
+	// closedAt is when each share was closed, or nil while it is open.
 	closedAt [shard.Count]atomic.Pointer[time.Time]
-	closed   shard.Set
+	// Only the replica's goroutine has these.
+	closed     shard.Set
+	stuckUntil [shard.Count]time.Time
 }
 
 // Shares is nil unless the engine is Sharded.
@@ -91,6 +96,23 @@ func (s *Shares) Busy() (busy shard.Set) {
 		busy = busy.With(k.cache.BusyShares())
 	}
 	return busy
+}
+
+// Stuck is part of lease.Workload.
+func (s *Shares) Stuck(busy shard.Set) (stuck shard.Set) {
+	now, found := time.Now(), 0
+	for share := range busy.All() {
+		if s.closed.Has(share) && now.Sub(*s.closedAt[share].Load()) >= s.engine.Grace+storeGrace {
+			s.stuckUntil[share], found = now.Add(stuckPause), found+1
+		}
+		if now.Before(s.stuckUntil[share]) {
+			stuck.Add(share)
+		}
+	}
+	if found > 0 {
+		s.engine.Log.Info("Keeping shares in which a handler ignores its context, or an outcome cannot be stored", "shares", found)
+	}
+	return stuck
 }
 
 // Drop leaves the shares closed, until they are gained again.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/engine/plan"
@@ -20,13 +20,19 @@ import (
 	"github.com/gopf-dev/gopf/internal/object"
 )
 
-// triggerDelay is how long a trigger for another replica waits for more of a burst.
-const triggerDelay = 250 * time.Millisecond
+const (
+	// triggerDelay is how long a trigger for another replica waits for more of a burst.
+	triggerDelay = 250 * time.Millisecond
+	// lastTriggers is how long a stop waits for those that are unsent.
+	lastTriggers = time.Second
+)
 
 // triggers carries triggers to the replica that handles their objects, by an annotation.
 type triggers struct {
 	start sync.Once
 	queue workqueue.TypedRateLimitingInterface[item]
+	// unsent holds the items in the queue, which drops those that wait when it is shut down.
+	unsent sync.Map
 }
 
 func (t *triggers) open() workqueue.TypedRateLimitingInterface[item] {
@@ -54,29 +60,44 @@ func (e *Engine) Trigger(gvk schema.GroupVersionKind, key types.NamespacedName) 
 	}
 	// An object that its replica does not know yet has its handlers called when it arrives.
 	if working := e.queue.Load() != nil && !e.isStopping(); !working || !k.cache.TellName(key, plan.Triggered{}) && e.Sharded {
+		e.triggers.unsent.Store(item{k, key}, true)
 		e.triggers.open().AddAfter(item{k, key}, triggerDelay)
 	}
 	return nil
 }
 
-// sendTriggers runs until ctx ends.
+// sendTriggers runs until ctx ends. Then it tries each that is left once more, since
+// the object's own replica goes on, and would never hear of it.
 func (e *Engine) sendTriggers(ctx context.Context) {
 	queue := e.triggers.open()
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 	for it, closed := queue.Get(); !closed; it, closed = queue.Get() {
-		var err error = &kube.NotServedError{Kind: it.kind.GVK}
-		if resource := it.kind.resource(); resource != nil {
-			patch := jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{e.Name.Trigger(): uuid.NewString()}}}
-			_, err = resource.Patch(ctx, kube.Patch{Key: it.key, Body: jsondoc.Text(patch)}, object.Parser{Operator: e.Name, Kind: it.kind.GVK})
-		}
-		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
+		e.triggers.unsent.Delete(it)
+		if err := e.sendTrigger(ctx, it); err == nil {
 			queue.Forget(it)
 		} else {
-			if queue.NumRequeues(it) == 0 {
+			if e.triggers.unsent.Store(it, true); queue.NumRequeues(it) == 0 && ctx.Err() == nil {
 				it.kind.objectLog(it.key).Error(err, "Cannot pass a trigger on; trying again")
 			}
 			queue.AddRateLimited(it)
 		}
 		queue.Done(it)
 	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastTriggers)
+	defer cancel()
+	for it := range e.triggers.unsent.Range {
+		if err := e.sendTrigger(last, it.(item)); err != nil {
+			it.(item).kind.objectLog(it.(item).key).Error(err, "Cannot pass a trigger on before stopping")
+		}
+	}
+}
+
+func (e *Engine) sendTrigger(ctx context.Context, it item) error {
+	resource := it.kind.resource()
+	if resource == nil {
+		return &kube.NotServedError{Kind: it.kind.GVK}
+	}
+	patch := jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{e.Name.Trigger(): uuid.NewString()}}}
+	_, err := resource.Patch(ctx, kube.Patch{Key: it.key, Body: jsondoc.Text(patch)}, object.Parser{Operator: e.Name, Kind: it.kind.GVK})
+	return client.IgnoreNotFound(err)
 }

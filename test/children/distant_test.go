@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"testing"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,6 +92,23 @@ func TestOrphaningSparesDistantChildren(t *testing.T) {
 			b.Equal("the child", far.Field("w", "data.size")+far.Field("w", "metadata.labels")+far.Field("w", "metadata.annotations"), "a")
 		})
 	}
+}
+
+func TestOrphaningIsHeededByTheReplicaThatTakesTheParentOver(t *testing.T) {
+	b := bed.New(t)
+	far := b.Objects("v1", "ConfigMap").In(b.NewNamespace("elsewhere"))
+	start := func(lease time.Duration) *bed.Run {
+		return b.Start(declaring(b, mapIn(far.Namespace), ownsMapsAnywhere),
+			runtime.WithSharding(), runtime.WithLeaderElection(b.Namespace), runtime.WithLeaseDuration(lease)).AwaitReady()
+	}
+	first := start(8 * time.Second)
+	parent := b.Widgets.Create("w", "spec: {size: a}")
+	b.Widgets.AwaitReady("w", "True")
+	first.Kill()
+	start(time.Hour)
+	b.Must(b.Client.Delete(b.Ctx, parent, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	b.Widgets.AwaitGone("w")
+	b.Equal("the child", far.Field("w", "data.size")+far.Field("w", "metadata.labels"), "a")
 }
 
 func TestOtherNamespacesAreOptIn(t *testing.T) {

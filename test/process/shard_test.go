@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gopf-dev/gopf/handler"
@@ -139,7 +140,6 @@ func TestPromise27ObjectsMoveWithNoCallRepeatedAndNoChildRewritten(t *testing.T)
 				b.Widgets.AwaitGone(fmt.Sprint("w", i))
 			}
 			b.Equal("delete calls", len(b.Calls.With("delete")), fleetObjects)
-
 		})
 	}
 }
@@ -185,6 +185,55 @@ func TestPromise27ACutOffReplicaIsCancelledBeforeItsSharesAreTaken(t *testing.T)
 	b.Widgets.AwaitReady("a", "True")
 	b.Calls.Are("first starts", "first is cancelled", "second a")
 	b.Contains(cutOff.Wait().Error(), "lost the lease "+b.Namespace+"/"+bed.Name)
+}
+
+func TestAReplicaThatMayNotPatchTheLeaseIsUnreadyBesideALeader(t *testing.T) {
+	b := bed.New(t)
+	register := func(op *runtime.Operator) { bed.Widgets(op).OnCreate("make", b.Calls.Note("make")) }
+	elect(b, longLease, register)
+	b.Eventually("a leader", func() bool { return holder(b) != "" })
+	grant := restrict(b)
+	grant("example.com", []string{"widgets", "widgets/status"}, "*")
+	grant("coordination.k8s.io", []string{"leases"}, "get", "create", "update")
+	b.Start(register, runtime.WithLeaderElection(b.Namespace), runtime.WithSharding(), runtime.WithHealthAddress(anyPort))
+	awaitReply(b, "health", "/readyz", "503", "no permission to patch the Lease")
+	grant("coordination.k8s.io", []string{"leases"}, "patch")
+	awaitReply(b, "health", "/readyz", "200 ok")
+}
+
+func TestATriggerJustBeforeAStopReachesTheOwner(t *testing.T) {
+	b := bed.New(t)
+	var widgets *handler.Kind[bed.Widget]
+	register := func(op *runtime.Operator) {
+		widgets = bed.Widgets(op)
+		widgets.OnSync("sync", b.Calls.Note("sync"))
+	}
+	elect(b, longLease, register)
+	b.Widgets.Create("a", "spec: {}")
+	b.Widgets.AwaitReady("a", "True")
+	other, _ := joinShards(b, longLease, register)
+	b.Must(widgets.Trigger(b.Ctx, b.Namespace, "a"))
+	other.Stop()
+	b.Calls.Await("sync", 2)
+}
+
+func TestRelatedObjectsAreWholeThoughTheyAreOtherReplicasChildren(t *testing.T) {
+	b := bed.New(t)
+	const parentLabel = bed.Name + "/gopf-parent"
+	for i := range fleetObjects {
+		b.Objects("v1", "ConfigMap").Create(fmt.Sprint("c", i), fmt.Sprintf("metadata: {labels: {%s: parent-%d-uid}}", parentLabel, i))
+	}
+	register := func(op *runtime.Operator) {
+		bed.Widgets(op).OnSync("count", func(_ context.Context, r *bed.Request) (any, error) {
+			found, err := handler.Related[corev1.ConfigMap](r, "v1", "ConfigMap").List(b.Namespace, labels.Everything())
+			return len(found), err
+		}, handler.Watches("v1", "ConfigMap", handler.OnlyLabeled(parentLabel)))
+	}
+	joinShards(b, longLease, register)
+	joinShards(b, longLease, register)
+	awaitShares(b, 128, 128)
+	b.Widgets.Create("a", "spec: {}")
+	b.Widgets.Await("a", "status.count", fmt.Sprint(fleetObjects))
 }
 
 func TestShardingIsRefusedWhereItCannotHold(t *testing.T) {

@@ -154,7 +154,8 @@ func (s *step) leave(r Rest) {
 	if w.failed != 0 && !errors.Is(w.failure, errContended) && s.presence == Present {
 		r.Problem = &Problem{"WriteFailed", w.failure}
 	}
-	r.Object, r.Busy = s.base(), s.hasCalls() || s.presence == Present && s.Served && s.hasUnstored() && !s.hasHadLastChance()
+	unstored := s.hasUnstored() || len(s.openCalls()) > 0 // a daemon's last edits too
+	r.Object, r.Busy = s.base(), s.hasCalls() || s.presence == Present && s.Served && unstored && !s.hasHadLastChance()
 	r.Doubted, w.visit, w.fruitless = s.trust == doubted, visit{}, 0
 	s.emitLast(r)
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gopf-dev/gopf/internal/kube"
 	"github.com/gopf-dev/gopf/internal/kube/shard"
 )
 
@@ -61,6 +62,11 @@ func (b board) holder() string {
 }
 
 func (b board) beatOf(id string) string { return b.Annotations[beatPrefix+id] }
+
+func (b board) beatNumber(id string) int64 {
+	number, _ := strconv.ParseInt(b.beatOf(id), 10, 64) // 0 stands for none
+	return number
+}
 
 func (b board) has(id string) bool { return b.table != nil && b.table.Member(id) != nil }
 
@@ -141,6 +147,21 @@ func (r *Replica) takeOver(ctx context.Context) error {
 	})
 }
 
+// checkPatch tries the one verb that leader election does without. A replica that lacks
+// it must not be ready, or a rolling update would stop the last leader for it.
+func (r *Replica) checkPatch(ctx context.Context) bool {
+	if r.mayPatch {
+		return true
+	}
+	request, cancel := r.bound(ctx)
+	defer cancel()
+	_, err := r.leases.Patch(request, r.options.Name, types.JSONPatchType, []byte("[]"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	if r.mayPatch = !kube.LacksPermission(err); !r.mayPatch { // the writes themselves show any other trouble
+		r.note(ctx, &r.writeProblem, "patch", err)
+	}
+	return r.mayPatch
+}
+
 func (r *Replica) send(ctx context.Context, verb string, write func(context.Context) (*coordinationv1.Lease, error)) error {
 	request, cancel := r.bound(ctx)
 	defer cancel()
@@ -202,6 +223,8 @@ func (r *Replica) members() []shard.Member {
 	return slices.Clone(r.board.table.Members)
 }
 
-func (r *Replica) ousted() error {
-	return fmt.Errorf("lost its place in the lease %s, so handlers were cancelled: start this replica again", r.name())
+func (r *Replica) oust() error {
+	err := fmt.Errorf("lost its place in the lease %s, so handlers were cancelled: start this replica again", r.name())
+	r.lose(err)
+	return err
 }

@@ -25,6 +25,8 @@ type Workload interface {
 	Close(shard.Set)
 	// Busy returns the shares that have calls running or outcomes unstored.
 	Busy() shard.Set
+	// Stuck returns those of the busy shares that have lately stayed so, however long they were closed.
+	Stuck(busy shard.Set) shard.Set
 	// Drop forgets shares that are closed and not busy.
 	Drop(shard.Set)
 }
@@ -43,6 +45,7 @@ type Replica struct {
 	board    board
 	mustRead bool
 	beats    int64
+	mayPatch bool
 	// lastChange and lastBeat are when this replica first saw the present version, and each member's present beat.
 	lastChange time.Time
 	lastBeat   map[string]time.Time
@@ -113,7 +116,7 @@ func pause(ctx context.Context, sooner <-chan struct{}, d time.Duration) bool {
 
 // join reports whether this replica has become a member.
 func (r *Replica) join(ctx context.Context) bool {
-	if r.read(ctx) != nil {
+	if r.read(ctx) != nil || !r.checkPatch(ctx) {
 		return false
 	}
 	switch b := r.board; {
@@ -153,14 +156,15 @@ func (r *Replica) keepUp(ctx, stopping context.Context, workload Workload) {
 }
 
 func (r *Replica) renew(ctx context.Context) error {
+	before := r.board
 	if r.mustRead {
 		if err := r.read(ctx); err != nil {
 			return err
 		}
 	}
-	if !r.board.has(r.me.ID) {
-		r.lose(r.ousted())
-		return r.ousted()
+	// A table that has gone back, as after a restore, may give this replica shares that another has by now.
+	if !r.board.has(r.me.ID) || r.board.beatNumber(r.me.ID) < before.beatNumber(r.me.ID) {
+		return r.oust()
 	}
 	return r.write(ctx, nil)
 }
@@ -168,6 +172,9 @@ func (r *Replica) renew(ctx context.Context) error {
 // balance follows a write of this replica's, so the table is as no earlier write can change it any more.
 func (r *Replica) balance(ctx context.Context, workload Workload) error {
 	for r.board.has(r.me.ID) {
+		if r.held.Without(r.board.table.Member(r.me.ID).Shares).Len() > 0 { // someone has edited the table
+			return r.oust()
+		}
 		if r.board.table.Members[0].ID == r.me.ID {
 			r.lead()
 		}
@@ -196,7 +203,10 @@ func (r *Replica) keep(workload Workload, owned shard.Set, quota int) {
 	}
 	if r.held.Len() > quota || r.closed.Len() > 0 {
 		// Idle shares go first, so that a long call is seldom cut short, and holds up nothing.
-		r.closed = shard.Pick(r.held.Len()-quota, r.held.Without(workload.Busy()), r.closed, r.held)
+		// Stuck ones are opened again, or one bad object would stop all the others in its share.
+		busy := workload.Busy()
+		stuck := workload.Stuck(busy)
+		r.closed = shard.Pick(r.held.Len()-quota, r.held.Without(busy), r.closed.Without(stuck), r.held.Without(stuck))
 		workload.Close(r.closed)
 		if idle := r.closed.Without(workload.Busy()); idle.Len() > 0 {
 			workload.Drop(idle)

@@ -165,6 +165,69 @@ func TestARollingUpdateGoesToShardsAndBack(t *testing.T) {
 	})
 }
 
+func TestPromise27ALeaseThatIsRestoredOrEditedLeavesNoShareWithTwoOwners(t *testing.T) {
+	for name, tamper := range map[string]func(backup, present *v1.Lease) *v1.Lease{
+		"restored": func(backup, _ *v1.Lease) *v1.Lease { return backup },
+		"edited": func(_, present *v1.Lease) *v1.Lease {
+			table := TableOf(present)
+			table.Members[0].Shares, table.Members[1].Shares = table.Members[1].Shares, table.Members[0].Shares
+			present.Annotations[tableKey] = textOf(*table)
+			return present
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 1, func(w *world) {
+				var backup *v1.Lease
+				first := w.start(true)
+				w.settles("the first", 10*time.Second)
+				second := w.start(true)
+				w.settles("the second", 10*time.Second)
+				w.with(func() { backup = w.lease.DeepCopy() })
+				w.start(true)
+				w.settles("the third", 10*time.Second)
+				w.with(func() { _, _ = w.store(tamper(backup, w.lease.DeepCopy())) })
+				w.pass(5 * time.Second)
+				if staying := w.staying(); slices.Contains(staying, first) || slices.Contains(staying, second) {
+					t.Error("a replica goes on with shares that the Lease may give to another")
+				}
+				w.start(true)
+				w.settles("a restart", 25*time.Second)
+			})
+		})
+	}
+}
+
+// daemons is a workload whose shares are busy until they are closed. The first never ends.
+type daemons struct {
+	Workload
+	closed, stuck shard.Set
+}
+
+func (d *daemons) Close(shares shard.Set)    { d.closed = shares }
+func (d *daemons) Stuck(shard.Set) shard.Set { return d.stuck }
+func (d *daemons) Drop(shard.Set)            {}
+
+func (d *daemons) Busy() shard.Set {
+	busy := shard.Table{}.Free().Without(d.closed)
+	busy.Add(0)
+	return busy
+}
+
+func TestAStuckShareIsOpenedAgainAndAnotherGoes(t *testing.T) {
+	all, workload := shard.Table{}.Free(), &daemons{}
+	r := &Replica{term: newTerm(Options{}, "", ""), held: all, board: board{table: &shard.Table{}}}
+	for range 3 {
+		r.keep(workload, all, 128)
+	}
+	if r.held.Len() != 129 || !workload.closed.Has(0) {
+		t.Fatalf("%d shares are held, and these closed: %x", r.held.Len(), workload.closed)
+	}
+	workload.stuck.Add(0)
+	if r.keep(workload, all, 128); r.held.Len() != 128 || !r.held.Has(0) || workload.closed.Has(0) {
+		t.Errorf("%d shares are held, and these closed: %x", r.held.Len(), workload.closed)
+	}
+}
+
 // Replicas of different releases work side by side in a rolling update.
 func TestTheStoredTableAndTheSharesOfUIDsStayAsTheyAre(t *testing.T) {
 	const stored = `{"serial":7,"members":[{"id":"x","host":"pod","seconds":15,"leaving":true,"shares":"0300000000000000000000000000000000000000008000000000000000000000"}]}`

@@ -174,6 +174,8 @@ func (p *process) Busy() (busy shard.Set) {
 	return busy
 }
 
+func (p *process) Stuck(shard.Set) (none shard.Set) { return none }
+
 func (p *process) Drop(shares shard.Set) {
 	p.with(func() {
 		for share := range shares.All() {
@@ -261,8 +263,11 @@ func (p *process) Update(ctx context.Context, lease *v1.Lease, _ metav1.UpdateOp
 	})
 }
 
-func (p *process) Patch(ctx context.Context, _ string, _ types.PatchType, data []byte, _ metav1.PatchOptions, _ ...string) (*v1.Lease, error) {
+func (p *process) Patch(ctx context.Context, _ string, _ types.PatchType, data []byte, options metav1.PatchOptions, _ ...string) (*v1.Lease, error) {
 	return p.exchange(ctx, func() (*v1.Lease, error) {
+		if len(options.DryRun) > 0 {
+			return p.lease, nil
+		}
 		patch, _ := jsonpatch.DecodePatch(data)
 		text, _ := json.Marshal(p.lease)
 		text, err := patch.Apply(text)

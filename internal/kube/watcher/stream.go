@@ -168,8 +168,8 @@ func (s *stream) deliver(eventType watch.EventType, listed any) error {
 	switch options, o := &s.feed.watcher.options, listed.(*item).Object; {
 	case s.keeps(o):
 		options.Sink.Event(s.ctx, eventType, o)
-	case options.LeftOut != nil:
-		options.LeftOut(o)
+	case options.LeftOut != nil && options.Scope.Contains(o.Namespace):
+		options.LeftOut(eventType, o)
 	}
 	return nil
 }

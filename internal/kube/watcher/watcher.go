@@ -65,8 +65,8 @@ type Options struct {
 	Shares *shard.Holding
 	// Owner, if set, gives the UID whose share an object is in, and only those of the Shares are delivered.
 	Owner func(*object.Object) types.UID
-	// LeftOut, if set, is told of each event that is not delivered.
-	LeftOut func(*object.Object)
+	// LeftOut, if set, is told of each event that is not delivered for that reason.
+	LeftOut func(watch.EventType, *object.Object)
 	// Listed, if set, is called after each listing that leaves the watcher Synced.
 	Listed func()
 	// Progressed, if set, is called after a namespace's first listing or first failure,
