@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
-
-	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gopf-dev/gopf/internal/cli/explain"
@@ -51,8 +52,24 @@ func onObject(open func(context.Context) (*session, error), action func(*session
 		if scope, _ := watcher.ParseScope(s.operator.Namespaces); !scope.Contains(at.key.Namespace) {
 			return s.print("Note: unless run is given --namespace, the operator does not serve %s.\n", at.key.Namespace)
 		}
+		if s.isUnselected(ctx, at.key.Namespace) {
+			return s.print("Note: %s does not match the namespace selector %q, so the operator only cleans up there.\n", at.key.Namespace, s.operator.NamespaceSelector)
+		}
 		return nil
 	}
+}
+
+// isUnselected is false for a namespace that cannot be read.
+func (s *session) isUnselected(ctx context.Context, namespace string) bool {
+	if s.operator.NamespaceSelector == "" || namespace == "" {
+		return false
+	}
+	resource, err := s.cluster.Discover(ctx, corev1.SchemeGroupVersion.WithKind("Namespace"))
+	if err != nil {
+		return false
+	}
+	matching, err := resource.List(ctx, "", metav1.ListOptions{LabelSelector: s.operator.NamespaceSelector, FieldSelector: "metadata.name=" + namespace})
+	return err == nil && !gjson.Get(matching, "items.0").Exists()
 }
 
 func (s *session) explain(ctx context.Context, t target, at located) error {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
 	"github.com/gopf-dev/gopf/handler"
 	"github.com/gopf-dev/gopf/runtime"
 	"github.com/gopf-dev/gopf/test/internal/bed"
@@ -23,6 +25,29 @@ func TestExplainNamesTheReplica(t *testing.T) {
 	b.Widgets.AwaitReady("w", "True")
 	_, identity, _ := strings.Cut(b.Log.String(), "identity=")
 	b.Contains(explain(), `Replica:   "`+strings.Fields(identity)[0]+`"`, "of the Lease "+b.Namespace+"/"+name)
+
+	families, err := metrics.Registry.Gather()
+	b.Must(err)
+	most := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			if strings.Contains(m.String(), name) {
+				most[family.GetName()] = max(most[family.GetName()], m.GetGauge().GetValue(), m.GetCounter().GetValue())
+			}
+		}
+	}
+	b.Equal("shares held", most["gopf_shares"], 256.0)
+	b.Equal("hand-overs are counted", most["gopf_share_handovers_total"] >= 256, true)
+}
+
+func TestExplainSaysThatANamespaceIsNotSelected(t *testing.T) {
+	b := bed.New(t)
+	b.Widgets.Create("w", "spec: {}")
+	explain := func(selector string) string {
+		return inProcess(t, bed.Name, makesWidgets, runtime.WithNamespaceSelector(selector)).ok(t, "explain", "widget/w", "-n", b.Namespace)
+	}
+	b.Contains(explain("team=a"), `does not match the namespace selector "team=a"`)
+	lacks(t, explain("!team"), "selector")
 }
 
 func TestManifestsForShardsAndANamespaceSelector(t *testing.T) {
