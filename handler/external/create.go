@@ -15,6 +15,9 @@ import (
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
+// createFailed begins the message of a failed Create.
+const createFailed = "create: "
+
 // absent decides for a thing that no lead has found.
 func (l *look[T, S]) absent(ctx context.Context) error {
 	switch record := l.record; {
@@ -59,14 +62,17 @@ func (l *look[T, S]) stop(stage ledger.Stage, cause string) error {
 			delay = 0
 		}
 	}
+	if stage == ledger.Missing && l.Create == nil {
+		return waiting(names.ReasonMissing, delay, "%q has vanished: put it back, or %s to look for another", record.ID, l.retryCommand())
+	}
 	if stage == ledger.Missing {
 		return waiting(names.ReasonMissing, delay, "%q has vanished: put it back, or %s to make a new one", record.ID, l.retryCommand())
 	}
 	if cause != "" {
 		l.request.Eventf(corev1.EventTypeWarning, names.ReasonCreateUnknown, "%s: %s", l.handler.ID, cause)
 	}
-	return waiting(names.ReasonCreateUnknown, delay,
-		"it may have been made, and cannot be found without its id: put the id in the annotation %s or, if there is no such thing, %s", l.hintKey(), l.retryCommand())
+	return &registry.WaitError{Reason: names.ReasonCreateUnknown, Delay: delay, AfterFailure: cause != "", Message: fmt.Sprintf(
+		"it may have been made, and cannot be found without its id: put the id in the annotation %s or, if there is no such thing, %s", l.hintKey(), l.retryCommand())}
 }
 
 func (l *look[T, S]) create(ctx context.Context) error {
@@ -85,7 +91,7 @@ func (l *look[T, S]) create(ctx context.Context) error {
 	}
 	l.session.SetWork("create "+strconv.Itoa(record.Remakes), false)
 	id, err := l.session.Act(ctx, "Create", l.name, func() (string, error) { return l.Create(ctx, l.request) })
-	record.Ended = l.now()
+	record.Ended, l.LastMessage = l.now(), ""
 	switch {
 	case errors.Is(err, ErrExists) && before.Stage != ledger.Creating:
 		l.set(before)
@@ -96,9 +102,9 @@ func (l *look[T, S]) create(ctx context.Context) error {
 		return l.lookAgain(ctx)
 	case err != nil:
 		if l.set(record); l.OnlyByID && ctx.Err() == nil {
-			return l.stop(ledger.Unknown, fmt.Sprintf("create: %v", err))
+			return l.stop(ledger.Unknown, createFailed+err.Error())
 		}
-		return fmt.Errorf("create: %w", err)
+		return fmt.Errorf("%s%w", createFailed, err)
 	}
 	if record.ID = id; !l.OnlyByID {
 		record.ID = cmp.Or(id, l.name)
@@ -120,7 +126,7 @@ func (l *look[T, S]) lookAgain(ctx context.Context) error {
 	case seen.Found != nil:
 		return l.present(ctx, seen)
 	case l.mayExistUnseen():
-		return l.stop(ledger.Unknown, "create: it gave no id")
+		return l.stop(ledger.Unknown, createFailed+"it gave no id")
 	}
 	return cmp.Or(l.awaitSight(), waiting("", time.Second, "it has not been seen since the attempt to make it"))
 }

@@ -2,10 +2,10 @@ package external
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
-	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
@@ -23,16 +23,13 @@ func (l *look[T, S]) remove(ctx context.Context) error {
 	if l.Delete == nil || l.Retain != nil && l.Retain(l.request.Object) {
 		return nil
 	}
-	seen, err := sighting[S]{}, registry.ErrUnavailable
-	if !l.Unavailable {
-		seen, err = l.find(ctx)
-	}
+	seen, err := l.findOrStartOver(ctx)
 	switch record := l.record; {
-	case err != nil && l.hasMadeNothing():
-		return ctx.Err()
+	case err != nil && l.hasMadeNothing() && !errors.Is(ctx.Err(), context.Canceled):
+		return nil
 	case err != nil:
 		return err
-	case seen.Found != nil && seen.title == ours:
+	case seen.isOurs():
 		return l.delete(ctx, seen.Found)
 	case l.mayExistUnseen():
 		return l.stop(ledger.Unknown, "")
@@ -50,6 +47,9 @@ func (l *look[T, S]) hasMadeNothing() bool {
 
 func (l *look[T, S]) delete(ctx context.Context, found *Found[S]) error {
 	l.own(found)
+	if err := l.disownNextName(ctx); err != nil {
+		return err
+	}
 	if found.Busy == "" || !l.patience.deleting {
 		l.session.SetWork("delete "+strconv.Itoa(l.record.Remakes), false)
 		if _, err := l.session.Act(ctx, "Delete", found.ID, func() (string, error) { return "", l.Delete(ctx, l.request, found) }); err != nil {
@@ -57,9 +57,24 @@ func (l *look[T, S]) delete(ctx context.Context, found *Found[S]) error {
 		}
 		l.patience.deleting = true
 		seen, err := l.find(ctx)
-		if err != nil || seen.Found == nil || seen.title != ours {
+		if err != nil || !seen.isOurs() {
 			return err
 		}
 	}
 	return waiting("", l.soon("deletion", maxBusyDelay), "%q is being deleted", found.ID)
+}
+
+// disownNextName is for a thing that still has its old name. What has the new one at the
+// same time is another, and must not be taken for this one once that is gone.
+func (l *look[T, S]) disownNextName(ctx context.Context) error {
+	record := l.record
+	if record.NextName == "" {
+		return nil
+	}
+	other, err := l.observe(ctx, lead{id: record.NextName})
+	if err != nil || other.Found == nil || other.isOurs() {
+		return err
+	}
+	record.NextName, record.Ended = "", 0
+	return l.store(ctx, record)
 }

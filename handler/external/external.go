@@ -19,7 +19,8 @@ import (
 // struct{} to record none. Only Observe is required.
 type Resource[T, S any] struct {
 	// Observe changes nothing. It returns nil, nil if the thing does not exist.
-	// id is "" until one is known: look by name or by tag then.
+	// id is "" until one is known: look by name or by tag then, and only then, since
+	// the name in the spec may have changed.
 	Observe func(ctx context.Context, r *handler.Request[T], id string) (*Found[S], error)
 	// Create makes the thing, with [Owner] as its tag if it can have one. It returns
 	// the id that Observe will give, or "" if Observe can find that out, and [ErrExists]

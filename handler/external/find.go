@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gopf-dev/gopf/internal/registry"
 	"github.com/gopf-dev/gopf/internal/stored/ledger"
 )
 
@@ -28,6 +29,8 @@ type sighting[S any] struct {
 	// why says what keeps it from being ours.
 	why string
 }
+
+func (s sighting[S]) isOurs() bool { return s.Found != nil && s.title == ours }
 
 // lead is an id to ask Observe for.
 type lead struct {
@@ -55,7 +58,8 @@ func (l *look[T, S]) leads() (leads []lead) {
 	if record.Stage == ledger.Creating && !l.OnlyByID {
 		add(record.Name, true)
 	}
-	if hint, bound := l.hint(); hint != "" && (bound || unknown || l.mayAdopt() || l.onlyReports()) {
+	// Once the object has started over, its own hint is of the thing that it has given up.
+	if hint, bound := l.hint(); hint != "" && (unknown || bound && record.Remakes == 0 || !bound && (l.mayAdopt() || l.onlyReports())) {
 		add(hint, unknown)
 	}
 	if l.ID != nil {
@@ -76,7 +80,7 @@ func (l *look[T, S]) find(ctx context.Context) (first sighting[S], err error) {
 	for _, lead := range l.leads() {
 		seen, err := l.observe(ctx, lead)
 		switch {
-		case err != nil || seen.Found != nil && seen.title == ours:
+		case err != nil || seen.isOurs():
 			return seen, err
 		case first.Found == nil:
 			first = seen
@@ -86,6 +90,9 @@ func (l *look[T, S]) find(ctx context.Context) (first sighting[S], err error) {
 }
 
 func (l *look[T, S]) observe(ctx context.Context, lead lead) (sighting[S], error) {
+	if l.Unavailable {
+		return sighting[S]{}, registry.ErrUnavailable
+	}
 	given, err := l.Observe(ctx, l.request, lead.id)
 	if err != nil {
 		return sighting[S]{}, fmt.Errorf("observe: %w", err)

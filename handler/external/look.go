@@ -73,14 +73,10 @@ func newLook[T, S any](resource *Resource[T, S], r *handler.Request[T]) *look[T,
 }
 
 func (l *look[T, S]) run(ctx context.Context) error {
-	// A retry ends the doubt, whatever is then found.
-	if l.record.Stage.NeedsPerson() && l.Nudge != l.record.Nudge && names.IsSingleRetry(l.Nudge) {
-		l.startOver()
-	}
 	if l.Ending {
 		return l.end(ctx)
 	}
-	seen, err := l.find(ctx)
+	seen, err := l.findOrStartOver(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -88,6 +84,18 @@ func (l *look[T, S]) run(ctx context.Context) error {
 		return l.absent(ctx)
 	}
 	return l.present(ctx, seen)
+}
+
+// findOrStartOver is find, but heeds a retry. It looks first, since the person may also
+// have given the id, or put the thing back.
+func (l *look[T, S]) findOrStartOver(ctx context.Context) (sighting[S], error) {
+	seen, err := l.find(ctx)
+	retried := l.record.Stage.NeedsPerson() && l.Nudge != l.record.Nudge && names.IsSingleRetry(l.Nudge)
+	if err != nil || !retried || seen.isOurs() {
+		return seen, err
+	}
+	l.startOver()
+	return l.find(ctx)
 }
 
 func (l *look[T, S]) set(record ledger.Resource) {
@@ -157,10 +165,12 @@ func (l *look[T, S]) awaitSight() error {
 	if left <= 0 {
 		return nil
 	}
-	return &registry.WaitError{
-		Delay: min(l.soon("sight", maxBusyDelay), left), Unseen: true,
-		Message: "it has not been seen since the attempt to make it, and may yet appear",
+	const unseen = "it has not been seen since the attempt to make it, and may yet appear"
+	message := unseen
+	if strings.HasPrefix(l.LastMessage, createFailed) { // or Ready would hide the cause for most of the time
+		message = strings.TrimSuffix(l.LastMessage, "; "+unseen) + "; " + unseen
 	}
+	return &registry.WaitError{Delay: min(l.soon("sight", maxBusyDelay), left), Unseen: true, Message: message}
 }
 
 func (l *look[T, S]) hintKey() string {
@@ -170,7 +180,7 @@ func (l *look[T, S]) hintKey() string {
 
 // hint reads the annotation. bound is set if this object's operator could have written it.
 func (l *look[T, S]) hint() (id string, bound bool) {
-	text := strings.TrimSpace(l.session.Annotation(l.hintKey()))
+	text := l.session.Annotation(l.hintKey())
 	owner, rest, cut := strings.Cut(text, ":")
 	switch {
 	case cut && owner == l.owner:
@@ -178,7 +188,7 @@ func (l *look[T, S]) hint() (id string, bound bool) {
 	case cut && len(owner) == len(l.owner) && strings.Trim(owner, "0123456789abcdef") == "":
 		return "", false // it came with a copy
 	}
-	return text, false
+	return strings.TrimSpace(text), false
 }
 
 // keepHint puts the id where a backup has it.

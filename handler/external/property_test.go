@@ -12,6 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gopf-dev/gopf/handler"
+	"github.com/gopf-dev/gopf/handler/external"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 	"github.com/gopf-dev/gopf/internal/testenv/modelrun"
 	"github.com/gopf-dev/gopf/internal/testenv/modelserver"
@@ -79,6 +81,11 @@ func newTrial(t *rapid.T) *trial {
 	o.lag = rapid.SampledFrom([]time.Duration{0, 0, 3 * time.Second, 25 * time.Second}).Draw(t, "lag")
 	tr := &trial{t: t, stage: &stage{t: t, outside: o, server: modelserver.New("Database")}, mayAdopt: map[string]bool{}, mayRetain: map[string]bool{}, deleted: map[string]bool{}}
 	o.check, tr.judge = tr.check, tr.judgeWrite
+	remakes := rapid.Bool().Draw(t, "create if missing")
+	tr.register = func(kind *handler.Kind[database], resource external.Resource[database, state]) {
+		resource.CreateIfMissing = remakes
+		external.Manage(kind, "db", resource)
+	}
 	for _, name := range thingNames {
 		if rapid.IntRange(0, 3).Draw(t, "a stranger's "+name) == 0 {
 			o.record("a stranger has ", o.add(thing{name: name, size: 9}).id, " ", name)
@@ -189,6 +196,15 @@ func (tr *trial) actions() map[string]func(*rapid.T) {
 			tr.with(func() { tr.things = slices.DeleteFunc(tr.things, func(it *thing) bool { return it.holder == name }) })
 			tr.pass(period)
 		}),
+		"a stranger makes a thing": func(t *rapid.T) {
+			name := rapid.SampledFrom(thingNames).Draw(t, "name")
+			tr.calm() // during an attempt of ours, it could be mistaken
+			tr.with(func() {
+				if !tr.isTaken(name) {
+					tr.record("a stranger makes ", tr.add(thing{name: name, size: 9}).id, " ", name)
+				}
+			})
+		},
 		"retry":   on(true, func(_ *rapid.T, name string) { tr.retryMissing(name) }),
 		"resolve": on(true, func(_ *rapid.T, name string) { tr.resolve(name) }),
 		"calls go wrong": func(t *rapid.T) {

@@ -54,6 +54,13 @@ func (s *stage) is(name, reason string, changes ...string) {
 	}
 }
 
+func (s *stage) says(name, prefix string) {
+	s.t.Helper()
+	if !strings.HasPrefix(s.ready(name), prefix) {
+		s.t.Fatalf("%s is %q, want %q", name, s.ready(name), prefix)
+	}
+}
+
 func (s *stage) befall(mishaps ...mishap) { s.with(func() { s.mishaps = mishaps }) }
 
 func (s *stage) byHand(change func(it *thing)) { s.with(func() { change(s.things[0]) }) }
@@ -165,6 +172,144 @@ func TestCreateUnknownWaitsForAPerson(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnIDCountsAlthoughARetryComesWithIt(t *testing.T) {
+	for _, deleted := range []bool{false, true} {
+		play(t, byID, func(s *stage) {
+			s.befall(lostReply)
+			s.create("a", jsondoc.Doc{})
+			if s.is("a", "CreateUnknown", "Create a"); deleted {
+				s.remove("a")
+			}
+			s.befall(failure)
+			s.annotate("a", hintKey, "id-1")
+			s.is("a", "Retrying")
+			if s.retry("a"); deleted {
+				s.is("a", "gone", "Delete a id-1")
+			} else {
+				s.is("a", "Succeeded")
+			}
+		})
+	}
+}
+
+func TestAnOutageLeavesOnlyTheCallThatMetItInCreateUnknown(t *testing.T) {
+	play(t, byID, func(s *stage) {
+		s.register = func(kind *handler.Kind[database], resource external.Resource[database, state]) {
+			external.Manage(kind, "db", resource, handler.DependsOn(handler.NewDependency(s.operator, "cloud", func(context.Context) (err error) {
+				s.with(func() { err = map[bool]error{true: errOutside}[len(s.mishaps) > 0] })
+				return err
+			})))
+		}
+		s.restart()
+		s.befall(failure, failure)
+		s.create("a", jsondoc.Doc{})
+		s.pass(time.Second)
+		s.is("a", "CreateUnknown", "Create a")
+		s.create("b", jsondoc.Doc{})
+		s.is("b", "Waiting")
+		s.befall()
+		s.pass(2 * time.Second)
+		s.is("b", "Succeeded", "Create b")
+		s.is("a", "CreateUnknown")
+	})
+}
+
+func TestReadyKeepsTheCauseOfAFailedCreate(t *testing.T) {
+	play(t, tagged, func(s *stage) {
+		s.befall(noMishap, failure)
+		s.create("a", named)
+		s.pass(10 * time.Second)
+		s.restart()
+		s.says("a", "Waiting db: create: the outside system failed; it has not been seen since the attempt to make it, and may yet appear")
+	})
+}
+
+func TestNothingIsAdoptedWhileOurOwnThingMayYetAppear(t *testing.T) {
+	play(t, traits{named: true, lag: 25 * time.Second}, func(s *stage) {
+		s.with(func() { s.add(thing{name: "y"}) })
+		s.befall(noMishap, lostReply)
+		s.create("a", named)
+		s.edit("a", jsondoc.Doc{"id": "y", "adopt": true})
+		s.pass(time.Minute)
+		s.remove("a")
+		s.is("a", "gone", "Create a", "Delete a x")
+	})
+}
+
+func TestTheAdviceForATakenThingWorks(t *testing.T) {
+	const taken = `AlreadyExists db: "x" exists, and `
+	play(t, untagged, func(s *stage) {
+		s.create("a", named)
+		s.with(func() { s.drop("x") })
+		s.pass(period)
+		s.with(func() { s.add(thing{name: "x"}) })
+		s.edit("a", jsondoc.Doc{"name": "y"})
+		s.says("a", taken+"this object did not make it: choose another name and run retry Database/a")
+		s.retry("a")
+		s.is("a", "Succeeded", "Create a", "Create a")
+	})
+	play(t, untagged, func(s *stage) {
+		s.create("a", named)
+		s.restore("a")
+		s.edit("a", jsondoc.Doc{"name": "y"})
+		s.says("a", taken+"this object did not make it: remove the annotation "+hintKey)
+		s.annotate("a", hintKey, nil)
+		s.is("a", "Succeeded", "Create a", "Create a")
+	})
+	play(t, tagged, func(s *stage) {
+		s.create("a", named)
+		s.byHand(func(it *thing) { it.tag = "another" })
+		s.pass(period)
+		s.says("a", taken+"it has another owner's tag: delete this object")
+		s.remove("a")
+		s.is("a", "gone", "Create a")
+	})
+}
+
+func TestAStrangersThingUnderTheNewNameOutlivesTheObject(t *testing.T) {
+	play(t, untagged, func(s *stage) {
+		s.create("a", named)
+		s.edit("a", jsondoc.Doc{"name": "y"})
+		s.is("a", "Drifted", "Create a", "Update a x")
+		s.with(func() { s.add(thing{name: "y"}) })
+		s.remove("a")
+		s.pass(period)
+		s.is("a", "gone", "Delete a x")
+	})
+}
+
+func TestAHangingObserveHoldsNothingBackThatWasNeverMade(t *testing.T) {
+	play(t, tagged, func(s *stage) {
+		s.options = []handler.Option{handler.Timeout(time.Second)}
+		s.restart()
+		s.create("a", named)
+		s.remove("a")
+		s.pass(2 * time.Second)
+		s.is("a", "gone")
+	}, func(r *external.Resource[database, state]) {
+		r.Observe = func(ctx context.Context, _ *request, _ string) (*found, error) { <-ctx.Done(); return nil, ctx.Err() }
+	})
+}
+
+// A target that does not find itself there may be cleaned up first.
+func TestANewTargetIsInTheLedgerBeforeAnUpdateUsesIt(t *testing.T) {
+	play(t, tagged, func(s *stage) {
+		s.register = func(kind *handler.Kind[database], resource external.Resource[database, state]) {
+			external.Manage(kind, "db", resource, handler.Requires(kind, func(db *database) string { return strings.Repeat("t", db.Spec.Size) }))
+		}
+		s.restart()
+		s.create("t", jsondoc.Doc{"name": "y"})
+		s.create("a", named)
+		s.check = func(string, *database, *thing) {
+			if text := jsondoc.Text(s.server.Get(key("a"))); !strings.Contains(text, "admitted") {
+				t.Errorf("Update is called on %s", text)
+			}
+		}
+		s.edit("a", jsondoc.Doc{"size": int64(1)})
+		s.is("a", "Succeeded", "Create t", "Create a", "Update a x")
+	})
 }
 
 func TestAnIDThatIsGivenEarlyCountsAtOnceInCreateUnknown(t *testing.T) {

@@ -34,6 +34,7 @@ type stage struct {
 	// register, if set, takes the place of the one call to Manage.
 	register func(*handler.Kind[database], external.Resource[database, state])
 	options  []handler.Option
+	operator handler.Registry
 	// judge, if set, decides on the operator's writes.
 	judge   func(*modelrun.Process) modelserver.Fault
 	writes  atomic.Int64
@@ -52,7 +53,7 @@ func (s *stage) start() {
 	}
 	var err error
 	s.process, err = modelrun.Start(connection, func(op handler.Registry, p *modelrun.Process) {
-		running = p
+		running, s.operator = p, op
 		kind, resource := handler.For[database](op, modelserver.APIVersion, "Database", s.options...), s.resource(process{p.Alive, p.Kill})
 		if s.register != nil {
 			s.register(kind, resource)

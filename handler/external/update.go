@@ -38,7 +38,7 @@ func (l *look[T, S]) present(ctx context.Context, seen sighting[S]) error {
 
 // taken reports a thing that is not ours. Its state is not ours to show either.
 func (l *look[T, S]) taken(seen sighting[S]) error {
-	fix, delay := "choose another name", l.untilNextLook()
+	fix, delay := l.wayOut(seen.lead), l.untilNextLook()
 	if seen.title == ownerless && l.Adopt != nil {
 		fix += ", or have the object adopt it"
 	}
@@ -53,9 +53,31 @@ func (l *look[T, S]) taken(seen sighting[S]) error {
 	return waiting(names.ReasonAlreadyExists, delay, "%q exists, and %s: %s", seen.ID, seen.why, fix)
 }
 
+// wayOut says how the object can stop meeting someone else's thing. Another name is
+// of no use while the thing is looked for by an id.
+func (l *look[T, S]) wayOut(by lead) string {
+	hint, _ := l.hint()
+	switch {
+	case l.record.Stage == ledger.Missing:
+		return "choose another name and " + l.retryCommand()
+	case l.record.ID != "":
+		return "delete this object, which leaves it alone"
+	case by.id == "" || by.id == l.name || by.id == l.record.Name:
+		return "choose another name"
+	case by.id == hint:
+		return "remove the annotation " + l.hintKey()
+	}
+	return "give another id"
+}
+
 // adopt stores the claim before it looks for rivals again, so of two objects that
 // adopt one thing at once, at least one sees the other.
 func (l *look[T, S]) adopt(ctx context.Context, seen sighting[S]) error {
+	if l.record.Stage == ledger.Creating && !l.OnlyByID { // what our own attempt has made would be leaked
+		if err := l.awaitSight(); err != nil {
+			return err
+		}
+	}
 	before := l.record
 	record := ledger.Resource{Stage: ledger.Owned, ID: seen.ID, Adopting: l.Update != nil, Remakes: before.Remakes, Updates: before.Updates, Updating: before.Updating}
 	record.Name, record.Assumed = l.name, seen.ID != l.name

@@ -75,7 +75,10 @@ func (k *kind) lastOutage() time.Time {
 
 // blameDependency marks a failure that one of the handler's dependencies explains.
 func (e *Engine) blameDependency(h *registry.Handler, ended plan.Ended) plan.Ended {
-	if ended.MayBeOutage() && slices.ContainsFunc(h.Dependencies, func(d *registry.Dependency) bool { return e.monitors[d].IsToBlame(e.running) }) {
+	isDown := func(d *registry.Dependency) bool { return e.monitors[d].IsToBlame(e.running) }
+	if wait, ok := errors.AsType[*registry.WaitError](ended.Err); ok && wait.AfterFailure {
+		_ = slices.ContainsFunc(h.Dependencies, isDown) // the wait stands, but other objects are spared it
+	} else if ended.MayBeOutage() && slices.ContainsFunc(h.Dependencies, isDown) {
 		ended.Err = registry.ErrUnavailable
 	}
 	return ended

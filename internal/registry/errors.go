@@ -29,6 +29,8 @@ type WaitError struct {
 	Reason string
 	// Unseen is set if the wait is for a thing to show after an attempt to make it.
 	Unseen bool
+	// AfterFailure is set if a failure has led to the wait, so that the handler's dependencies are in doubt.
+	AfterFailure bool
 }
 
 func (e *WaitError) Error() string { return e.Message }

@@ -53,6 +53,8 @@ type ResourceCall struct {
 	Ending bool
 	// Nudge is the value of the retry annotation.
 	Nudge string
+	// LastMessage is what the call before failed or waited with, as it is stored.
+	LastMessage string
 	// Unavailable is set if a dependency is down, so that nothing outside may be asked.
 	Unavailable bool
 }

@@ -198,7 +198,8 @@ func (s *step) seekAdmission(h *registry.Handler, next Plan) progress {
 			s.admit(t)
 		case !s.isAdmitted(t):
 			return s.ask(reading, CheckTarget{t})
-		case (stored == nil || !slices.Contains(stored.Admitted, t.UID)) && h.Resource == nil: // a resource stores it with its own record
+		case h.Resource != nil && d.Ledger.Record(h.ID).Resource.Stage == ledger.Unmade: // it is stored with the attempt to make the thing
+		case stored == nil || !slices.Contains(stored.Admitted, t.UID):
 			return s.commit(s.ready(next))
 		}
 	}

@@ -113,7 +113,9 @@ func (s *step) begin(start *Start) {
 	a.once = s.presence != Present
 	s.work.called = append(s.work.called, h)
 	if h.Resource != nil {
-		start.Resource = registry.ResourceCall{Stored: a.record.Resource, Ending: s.isEnding(), Nudge: a.nudge, Unavailable: s.dependencyObstacle(h).exists()}
+		start.Resource = registry.ResourceCall{
+			Stored: a.record.Resource, Ending: s.isEnding(), Nudge: a.nudge, LastMessage: a.record.Message, Unavailable: s.dependencyObstacle(h).exists(),
+		}
 	}
 	// Routine calls do not mark the object as in progress, however slow they are.
 	routine := h.Cause&(registry.Create|registry.Update|registry.Delete) == 0 && (h.Cause != registry.Sync || !s.isNewToSync()) || backfill

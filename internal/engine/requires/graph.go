@@ -249,6 +249,8 @@ func (g *Graph) appendDependent(found []plan.Dependent, target, ref plan.Ref, n 
 }
 
 func sorted(dependents []plan.Dependent) []plan.Dependent {
-	slices.SortFunc(dependents, func(a, b plan.Dependent) int { return strings.Compare(a.String(), b.String()) })
+	slices.SortFunc(dependents, func(a, b plan.Dependent) int {
+		return cmp.Or(strings.Compare(a.Kind.GVK.Kind, b.Kind.GVK.Kind), strings.Compare(a.Key.Namespace, b.Key.Namespace), strings.Compare(a.Key.Name, b.Key.Name))
+	})
 	return dependents
 }
