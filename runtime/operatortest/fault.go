@@ -120,10 +120,14 @@ func (r *trial) connect() {
 // note names a write so that another run knows it again: by what it is and how
 // often that came before, since the order among objects is not fixed.
 func (r *trial) note(request *http.Request, target kubepath.Target) (struck bool) {
+	method, by := request.Method, callOf(request.Context()).handler.ID
+	if method == http.MethodPut && by == "" { // which of the two the engine sends depends on how fast its watch is
+		method = http.MethodPatch
+	}
 	// A slash would make a further level of subtests.
-	what := request.Method + " " + strings.ReplaceAll(r.normalizer().Text(target.Short()+r.where(target.Namespace)), "/", ":")
-	if id := callOf(request.Context()).handler.ID; id != "" {
-		what += " by " + strings.ReplaceAll(id, "/", ":")
+	what := method + " " + strings.ReplaceAll(r.normalizer().Text(target.Short()+r.where(target.Namespace)), "/", ":")
+	if by != "" {
+		what += " by " + strings.ReplaceAll(by, "/", ":")
 	} else if id := r.env.journal.runningFor(target); id != "" {
 		// Progress is stored in mid-call only if the call is slow, which must not shift the count.
 		what += " during " + strings.ReplaceAll(id, "/", ":")
@@ -162,7 +166,11 @@ func (r *trial) disturb(p *kit.Process, request *http.Request, target kubepath.T
 	if !r.note(request, target) {
 		return send()
 	}
-	return nil, r.strike(request.Context(), p, func() { _, _ = send() }) // the operator is not to learn how it went
+	return nil, r.strike(request.Context(), p, func() {
+		if reply, err := send(); err == nil { // the operator is not to learn how it went
+			_ = reply.Body.Close()
+		}
+	})
 }
 
 // strike has the fault happen around send, and returns what the operator gets in place of a reply.

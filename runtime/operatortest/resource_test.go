@@ -46,14 +46,15 @@ func (c *cloud) resource() external.Resource[Database, string] {
 	type found = external.Found[string]
 	return external.Resource[Database, string]{
 		Observe: func(_ context.Context, r *request, _ string) (*found, error) {
-			for _, d := range c.edit(r.Object.Namespace, slices.Clip) {
-				seen := &found{ID: "disk", Owner: d.Owner, State: d.Size}
-				if d.Size != r.Object.Spec.Size {
-					seen.Drift = []string{"size"}
-				}
-				return seen, nil
+			all := c.edit(r.Object.Namespace, slices.Clip)
+			if len(all) == 0 {
+				return nil, nil
 			}
-			return nil, nil
+			seen := &found{ID: "disk", Owner: all[0].Owner, State: all[0].Size}
+			if seen.State != r.Object.Spec.Size {
+				seen.Drift = []string{"size"}
+			}
+			return seen, nil
 		},
 		Create: func(_ context.Context, r *request) (string, error) {
 			c.edit(r.Object.Namespace, func(all []disk) []disk { return append(all, disk{r.Object.Spec.Size, external.Owner(r)}) })
