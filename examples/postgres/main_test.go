@@ -181,6 +181,8 @@ func adoptionAndRetention(s site) {
 	role := s.apply("Role", "shop", map[string]any{"name": name, "deletionPolicy": "Retain"})
 	db := s.apply("Database", "orders", map[string]any{"name": name, "owner": "shop", "deletionPolicy": "Retain"})
 	s.settle("AlreadyExists", role, s.apply("Role", "admin", map[string]any{"name": "admin", "adopt": true}))
+	s.byHand("CREATE ROLE %I CREATEROLE", "manager of "+name)
+	s.settle("AlreadyExists", s.apply("Role", "manager", map[string]any{"name": "manager of " + name, "adopt": true}))
 	role.Patch("spec: {adopt: true}")
 	s.settle("AlreadyExists", db, s.apply("Database", "template", map[string]any{"name": "template1", "owner": "shop", "adopt": true}))
 	db.Patch("spec: {adopt: true}")
