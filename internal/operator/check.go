@@ -34,7 +34,9 @@ func (o *Operator) installCRDs(ctx context.Context, config *rest.Config, log log
 	if err != nil {
 		return err
 	}
-	return crdinstall.Install(ctx, config, crds, crdinstall.Options{FieldManager: string(o.Name), Log: log, Converts: o.Converts, AllowPruning: o.Deployment.AllowPruning})
+	return crdinstall.Install(ctx, config, crds, crdinstall.Options{
+		FieldManager: string(o.Name), Log: log, Converts: o.Converts, AllowPruning: o.Deployment.AllowPruning, KeepDescriptions: o.LacksComments(),
+	})
 }
 
 // checkAtStart only logs, since what it finds may be mended while the operator runs.

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
+	"github.com/gopf-dev/gopf/internal/deploy/crdschema"
 	"github.com/gopf-dev/gopf/internal/deploy/pruning"
 	"github.com/gopf-dev/gopf/internal/kube"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	Converts func(*definition) bool
 	// AllowPruning drops fields although objects have values in them.
 	AllowPruning bool
+	// KeepDescriptions is for a build that does not know its doc comments.
+	KeepDescriptions bool
 }
 
 // Install applies the CRDs, and waits until each is established and can be found.
@@ -113,6 +116,9 @@ func (in installer) update(ctx context.Context, current, wanted *definition) err
 	losses := pruning.Find(ctx, in.cluster, current, wanted, in.Converts(wanted) || HasWebhook(current))
 	if !in.AllowPruning {
 		losses.KeepIn(wanted, current)
+	}
+	if in.KeepDescriptions {
+		crdschema.KeepDescriptions(wanted, current)
 	}
 	current.Spec = Merged(current, wanted)
 	if _, err := in.crds.Update(ctx, current, metav1.UpdateOptions{FieldManager: in.FieldManager}); err != nil || len(losses.All) == 0 {
