@@ -123,8 +123,7 @@ func followTutorial(sh shell, gopf string) {
 
 // release pushes an image and writes its chart. It returns the program that "go run" would run.
 func (r tutorial) release(version string) (operator string) {
-	// An image cannot have the race detector. These flags only save time.
-	image := r.with("GOFLAGS='-gcflags=all=-dwarf=false -N -l'").run(r.dir, r.gopf, "image", "--push", r.repository+":"+version, "--platform", "linux/"+runtime.GOARCH)
+	image := r.forImages().run(r.dir, r.gopf, "image", "--push", r.repository+":"+version, "--platform", "linux/"+runtime.GOARCH)
 	operator = filepath.Join(r.bed.T.TempDir(), "operator")
 	r.run(r.dir, goBuilding("build", "-o", operator)...)
 	r.run(r.dir, operator, "manifests", "--helm", "chart", "--version", version, "--image", image)
