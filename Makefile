@@ -20,7 +20,7 @@ quick:
 # packages go first, so that no core waits at the end. One test builds a module
 # outside the checkout from the module cache alone.
 RACE_IF_ALL = $(if $(ALL),-race)
-PACKAGES ?= ./test/watch ./test/adapters ./test/core ./test/... ./runtime/... ./examples/... ./...
+PACKAGES ?= ./test/watch ./test/process ./test/adapters ./test/core ./test/... ./runtime/... ./examples/... ./...
 AT_ONCE ?= 3
 test:
 	go mod download
