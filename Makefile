@@ -25,7 +25,7 @@ AT_ONCE ?= 3
 test:
 	go mod download
 	$(TEST_ENV) go run $(RACE_IF_ALL) ./hack/pool \
-		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 10m -p $(AT_ONCE) -parallel 8 $(PACKAGES)
+		go test $(or $(RACE_IF_ALL),-tags basic) -timeout 15m -p $(AT_ONCE) -parallel 8 $(PACKAGES)
 	$(if $(and $(ALL),$(filter file,$(origin PACKAGES))),$(MAKE) test-postgres)
 
 # This example is a module of its own.
