@@ -38,9 +38,11 @@ repeat:
 	go mod download
 	$(TEST_ENV) go run $(RACE) ./hack/pool .ci/repeat $(RUNS) $(RACE)
 
+# With both modules in a workspace, their dependencies are analysed once.
 lint:
-	"$(GOLANGCI_LINT)" run ./...
-	cd examples/postgres && "$(GOLANGCI_LINT)" run .
+	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && export GOWORK="$$dir/go.work" && \
+		go work init "$(CURDIR)" "$(CURDIR)/examples/postgres" && \
+		"$(GOLANGCI_LINT)" run ./... ./examples/postgres
 
 demo:
 	go run ./hack/demo

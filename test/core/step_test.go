@@ -96,7 +96,7 @@ func TestStepsThatCannotBeStored(t *testing.T) {
 		bed.Widgets(op, handler.Sensitive("spec.tls")).OnCreate("harmless", func(ctx context.Context, r *bed.Request) (any, error) {
 			return handler.Step(ctx, r, "s", func(context.Context) (bool, error) { return true, nil })
 		})
-		for id, values := range map[string][]any{"large": {noise(20 << 10)}, "secret": {"the canary"}, "twice": {1, 2}, "func": {t.Name}} {
+		for id, values := range map[string][]any{"large": {strings.Repeat("x", 20<<10)}, "secret": {"the canary"}, "twice": {1, 2}, "func": {t.Name}} {
 			bed.Widgets(op, handler.Sensitive("spec.color")).OnCreate(id, func(ctx context.Context, r *bed.Request) (_ any, err error) {
 				for _, value := range values {
 					_, err = handler.Step(ctx, r, "s", func(context.Context) (any, error) { return value, nil })
