@@ -17,6 +17,7 @@ func TestPlainOperatorLinksNothingOptional(t *testing.T) {
 			"gopf/runtime/", "gopf/adapter", "gopf/internal/testenv/", "pkg/envtest",
 			"go.opentelemetry.io/", "k8s.io/apiserver/", "google.golang.org/grpc", "cel-go",
 			"gopf/internal/image", "go-containerregistry", "github.com/docker/", "x509roots",
+			"text/template", // it finds methods by name, so the linker can drop none
 		} {
 			if strings.Contains(pkg, optional) {
 				t.Errorf("every operator links %s", pkg)

@@ -2,42 +2,43 @@ package manifests
 
 import (
 	"strings"
-	"text/template"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
 )
 
 // values fills the outline of values.yaml with what the plain manifests would say.
+// With text/template, every operator would link all methods of all its types.
 func (c Chart) values(p Program, outline string) ([]byte, error) {
 	d := deployment(p, c.Image)
-	in := struct {
-		RunFlags
-		Replicas        *int32
-		Pod             corev1.PodSpec
-		Container       *corev1.Container
-		Repository, Tag string
-	}{RunFlags: c.RunFlags, Replicas: d.Spec.Replicas, Pod: d.Spec.Template.Spec, Container: operatorIn(d)}
-	in.Repository, in.Tag = splitImage(in.Container.Image)
-	parsed, err := template.New("").Funcs(template.FuncMap{"value": yamlEntry}).Parse(outline)
-	if err != nil {
-		return nil, err
+	pod, container := d.Spec.Template.Spec, operatorIn(d)
+	repository, tag := splitImage(container.Image)
+	values := jsondoc.Doc{
+		"namespaces": c.RunFlags.Namespaces, "namespaceSelector": c.RunFlags.NamespaceSelector, "shard": c.RunFlags.Shard,
+		"replicas": d.Spec.Replicas, "repository": repository, "tag": tag,
+		"pullPolicy": container.ImagePullPolicy, "imagePullSecrets": pod.ImagePullSecrets,
+		"resources": container.Resources, "securityContext": container.SecurityContext, "podSecurityContext": pod.SecurityContext,
+		"nodeSelector": pod.NodeSelector, "tolerations": pod.Tolerations, "affinity": pod.Affinity,
+		"topologySpreadConstraints": pod.TopologySpreadConstraints, "priorityClassName": pod.PriorityClassName,
 	}
-	var text strings.Builder
-	err = parsed.Execute(&text, in)
-	return []byte(text.String()), err
-}
-
-// yamlEntry writes a key, which is indented by depth, with its value or else with empty.
-func yamlEntry(depth int, key string, value any, empty string) (string, error) {
-	indent := strings.Repeat("  ", depth)
-	if jsondoc.Text(value) == "null" {
-		return indent + key + ": " + empty, nil
+	var filled strings.Builder
+	for line := range strings.Lines(outline) {
+		indentedKey, _, _ := strings.Cut(line, ":")
+		key := strings.TrimLeft(indentedKey, " ")
+		if jsondoc.Text(values[key]) == "null" {
+			filled.WriteString(line)
+			continue
+		}
+		entry, err := yaml.Marshal(jsondoc.Doc{key: values[key]})
+		if err != nil {
+			return nil, err
+		}
+		for line := range strings.Lines(string(entry)) {
+			filled.WriteString(strings.TrimSuffix(indentedKey, key) + line)
+		}
 	}
-	text, err := yaml.Marshal(jsondoc.Doc{key: value})
-	return indent + strings.ReplaceAll(strings.TrimSuffix(string(text), "\n"), "\n", "\n"+indent), err
+	return []byte(filled.String()), nil
 }
 
 // splitImage leaves a digest in the tag, so that it cannot outlast a change of the tag.

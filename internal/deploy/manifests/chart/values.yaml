@@ -1,22 +1,22 @@
 
 # Names or patterns of the namespaces to serve, such as "team-*" or "!kube-*". None means all.
 # Plain names get Roles in those namespaces, and anything else a ClusterRole.
-{{value 0 "namespaces" .Namespaces "[]"}}
+namespaces: []
 # Serve only the namespaces with these labels, such as "team=a".
-{{value 0 "namespaceSelector" .NamespaceSelector ""}}
+namespaceSelector: ""
 # Have every replica work, each on its share of the objects. Otherwise one leads.
-{{value 0 "shard" .Shard ""}}
+shard: false
 # Labels for every object, and for the Pods.
 labels: {}
 
 manager:
-{{value 1 "replicas" .Replicas "1"}}
+  replicas: 1
   image:
-{{value 2 "repository" .Repository ""}}
+    repository: ""
     # Such as "v1", "v1@sha256:..." or "@sha256:...". It is not used if the repository has a tag or digest.
-{{value 2 "tag" .Tag ""}}
-{{value 2 "pullPolicy" .Container.ImagePullPolicy ""}}
-{{value 1 "imagePullSecrets" .Pod.ImagePullSecrets "[]"}}
+    tag: ""
+    pullPolicy: ""
+  imagePullSecrets: []
 
   # These add to what the program sets. A variable of the same name, or a mount
   # at the same path, takes its place.
@@ -33,15 +33,15 @@ manager:
     labels: {}
     annotations: {}
 
-{{value 1 "resources" .Container.Resources "{}"}}
-{{value 1 "securityContext" .Container.SecurityContext "{}"}}
-{{value 1 "podSecurityContext" .Pod.SecurityContext "{}"}}
+  resources: {}
+  securityContext: {}
+  podSecurityContext: {}
 
-{{value 1 "nodeSelector" .Pod.NodeSelector "{}"}}
-{{value 1 "tolerations" .Pod.Tolerations "[]"}}
-{{value 1 "affinity" .Pod.Affinity "{}"}}
-{{value 1 "topologySpreadConstraints" .Pod.TopologySpreadConstraints "[]"}}
-{{value 1 "priorityClassName" .Pod.PriorityClassName ""}}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
 
 serviceAccount:
   annotations: {}
