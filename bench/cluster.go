@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,10 +15,12 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
@@ -58,8 +61,26 @@ func startCluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{Sandbox: box}
-	c.http, err = rest.HTTPClientFor(box.Config)
-	return c, err
+	if c.http, err = rest.HTTPClientFor(box.Config); err == nil {
+		err = c.awaitWatchCache(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, box.Stop())
+	}
+	return c, nil
+}
+
+// awaitWatchCache is needed since the server refuses to watch a new kind at first.
+func (c *cluster) awaitWatchCache(ctx context.Context) error {
+	var refusal error
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		var events io.ReadCloser
+		if events, refusal = c.open(ctx, http.MethodGet, collection+"?watch=true&resourceVersion=0", ""); refusal != nil {
+			return false, nil
+		}
+		return true, events.Close()
+	})
+	return errors.Join(err, refusal)
 }
 
 func (c *cluster) open(ctx context.Context, method, path, body string) (io.ReadCloser, error) {
