@@ -42,7 +42,7 @@ type benchCase struct {
 
 var cases = []benchCase{
 	{"large", 10000, 5, []string{gopf, tuned}, "", (*run).lifePhases},
-	{"small", 1000, 9, []string{gopf, tuned, limit}, "", (*run).lifePhases},
+	{"small", 1000, 7, []string{gopf, tuned, limit}, "", (*run).lifePhases},
 	{"children", 2000, 5, []string{gopf, tuned}, "-family", (*run).childrenPhases},
 	{"timers", 10000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.timers} }},
 	{"failing", 1000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.failing} }},
@@ -64,9 +64,9 @@ func main() {
 	pflag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: each case's own)")
 	pflag.IntVar(&o.size, "objects", 0, "number of objects (default: each case's own)")
 	pflag.StringVar(&o.profiles, "profiles", "", "folder for profiles of gopf and the API server in each phase; it distorts the figures")
-	quick := pflag.Bool("quick", false, "the same as --cases small --only gopf,tuned --runs 7")
+	quick := pflag.Bool("quick", false, "the same as --cases small --only gopf,tuned")
 	if pflag.Parse(); *quick {
-		o.cases, o.only, o.runs = []string{"small"}, []string{gopf, tuned}, cmp.Or(o.runs, 7)
+		o.cases, o.only = []string{"small"}, []string{gopf, tuned}
 	}
 	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

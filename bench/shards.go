@@ -18,7 +18,7 @@ import (
 )
 
 // shardWorkers are few, so that the handlers' waiting is what limits a replica.
-const shardWorkers = "4"
+const shardWorkers = "2"
 
 // withReplicas starts sharded replicas, and measures once their shares are even.
 func (r *run) withReplicas(ctx context.Context, n int, env string, measure func([]*process) error, args ...string) (err error) {
