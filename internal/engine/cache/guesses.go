@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"strings"
+
 	"github.com/gopf-dev/gopf/internal/engine/plan"
 	"github.com/gopf-dev/gopf/internal/object"
 )
@@ -22,7 +24,7 @@ func (v *Visit[S]) ExpectGuess(base *object.Object) bool {
 	if c.guesses[v.Entry].guess != nil {
 		return false
 	}
-	c.guesses[v.Entry] = guessCheck{base: base.ResourceVersion}
+	c.guesses[v.Entry] = guessCheck{base: strings.Clone(base.ResourceVersion)}
 	return true
 }
 

@@ -14,7 +14,7 @@ func (c *Cache[S]) IsLarge() bool {
 
 // packSoon adds an object to the next batch.
 func (c *Cache[S]) packSoon(e *Entry[S]) {
-	if len(c.entries) < object.PackFrom || e.object.IsPacked() {
+	if len(c.entries) < object.PackFrom || e.object.IsPacked() && (e.visited == nil || e.visited.IsPacked()) && c.guesses[e].guess == nil {
 		return
 	}
 	if c.unpacked = append(c.unpacked, e.Key); len(c.unpacked) < packBatch {
@@ -22,10 +22,27 @@ func (c *Cache[S]) packSoon(e *Entry[S]) {
 	}
 	for _, key := range c.unpacked {
 		if e := c.entries[key]; e != nil && e.bell == nil {
-			e.replace(c.packer.Pack(e.object))
+			c.pack(e)
 		}
 	}
 	c.unpacked = c.unpacked[:0]
+}
+
+// pack packs every version that is kept of an object. The older ones stay for as long
+// as the workers or the watch are behind, which is when memory is at its peak.
+func (c *Cache[S]) pack(e *Entry[S]) {
+	newest := e.object
+	e.replace(c.packer.Pack(newest))
+	if e.visited != nil {
+		e.visited = c.packer.Pack(e.visited)
+	}
+	if check := c.guesses[e]; check.guess != nil {
+		if check.guess == newest {
+			check.guess = e.object
+		}
+		check.guess = c.packer.Pack(check.guess)
+		c.guesses[e] = check
+	}
 }
 
 // Shrink keeps a long listing small while it arrives, and a second one from doubling the cache.

@@ -134,6 +134,7 @@ func (v *Visit[S]) End(rest plan.Rest) {
 	switch {
 	case e.activity == stirred:
 		c.wake(e, Changed)
+		c.packSoon(e) // it may have a long wait
 	case e.hasEnded():
 	case e.place != watched && !rest.Doubted:
 		if e.place = stray; !rest.Busy && rest.Settled && !c.hasHeldLabel(e.object) && !c.Kind.Selects(e.object) {
