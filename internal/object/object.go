@@ -70,6 +70,22 @@ func (o *Object) BriefJSON() string {
 	return o.JSON()
 }
 
+// JSONWithout is JSON for a reader that ignores one field, which is left out where that saves time.
+func (o *Object) JSONWithout(path fieldpath.Path) string {
+	o = o.Unpacked()
+	parent, name := o.whole(), path[len(path)-1]
+	if len(path) > 1 {
+		parent = o.find(path[:len(path)-1]...)
+	}
+	for e := range entries(o.text, parent, o.metadata, o.status) {
+		if e.name == name && (o.fold == 0 || e.value.start < o.fold && o.fold < e.value.end) {
+			cut := e.withComma(o.text)
+			return o.text[:cut.start] + o.text[cut.end:]
+		}
+	}
+	return o.JSON()
+}
+
 // Size is about the length of JSON.
 func (o *Object) Size() int { return len(o.Unpacked().text) }
 

@@ -6,12 +6,14 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 )
@@ -19,8 +21,8 @@ import (
 // Codec converts between JSON and pointers to the user's type T.
 type Codec struct {
 	Type reflect.Type
-	// ignoresLedger is set if T has no place for status.gopf.
-	ignoresLedger bool
+	// ignored is status or status.gopf, if T has no place for it, and otherwise nil.
+	ignored fieldpath.Path
 	// schema is set in the Codec of a Scope.
 	schema func() *apiextensionsv1.JSONSchemaProps
 }
@@ -33,17 +35,36 @@ func CodecFor[T any]() *Codec {
 	if known, ok := codecs.Load(reflect.TypeFor[T]()); ok {
 		return known.(*Codec)
 	}
-	c := &Codec{Type: reflect.TypeFor[T]()}
-	with, withErr := c.decode(`{"status":{"` + names.StatusField + `":{"operator":"ledger"}}}`)
-	without, withoutErr := c.decode(`{"status":{}}`)
-	c.ignoresLedger = withErr == nil && withoutErr == nil && reflect.DeepEqual(with, without)
+	c := &Codec{Type: reflect.TypeFor[T](), ignored: firstIgnored(reflect.TypeFor[T](), fieldpath.Path{"status", names.StatusField})}
 	codecs.Store(c.Type, c)
 	return c
 }
 
+// firstIgnored is the shortest start of a path that decoding into t is sure to pass over, or nil.
+func firstIgnored(t reflect.Type, path fieldpath.Path) fieldpath.Path {
+	for i, key := range path {
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		if t.Kind() != reflect.Struct || jsonfield.HasJSONMethods(t) {
+			return nil
+		}
+		readers := slices.DeleteFunc(slices.Clone(jsonfield.Of(t).Fields), func(f jsonfield.Field) bool { return !strings.EqualFold(f.Key, key) })
+		switch len(readers) {
+		case 0:
+			return path[:i+1]
+		case 1:
+			t = readers[0].Type
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
 // WithSchema returns a Codec like c, for a kind whose schema lookUp gives.
 func (c *Codec) WithSchema(lookUp func() *apiextensionsv1.JSONSchemaProps) *Codec {
-	return &Codec{Type: c.Type, ignoresLedger: c.ignoresLedger, schema: lookUp}
+	return &Codec{Type: c.Type, ignored: c.ignored, schema: lookUp}
 }
 
 // Schema is that of the kind's CRD, or nil if it is not known. It may ask the cluster.
@@ -72,8 +93,8 @@ func (c *Codec) Decode(text string) (any, error) {
 
 // DecodeObject is Decode for a cached object.
 func (c *Codec) DecodeObject(o *object.Object) (any, error) {
-	if c.ignoresLedger {
-		return c.Decode(o.BriefJSON())
+	if c.ignored != nil {
+		return c.Decode(o.JSONWithout(c.ignored))
 	}
 	return c.Decode(o.JSON())
 }

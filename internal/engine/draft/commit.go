@@ -42,15 +42,27 @@ func (d *Draft) NextCommit(c Commit) (*Request, error) {
 	case c.Layout == nil:
 		return nil, nil
 	}
-	quietSum := d.quietSum(c)
-	if quietSum != 0 && quietSum == d.memory.quietSum {
-		return nil, nil
-	}
-	request, err := d.commit(c)
-	if request == nil && err == nil && d.quietSum(c) == quietSum {
-		d.memory.quietSum = quietSum
-	}
+	var request *Request
+	var err error
+	d.isQuiet(c, func() bool {
+		request, err = d.commit(c)
+		return request == nil && err == nil
+	})
 	return request, err
+}
+
+// isQuiet reports whether a commit has nothing to write. It calls findOut unless that
+// was so the last time, and nothing has changed since.
+func (d *Draft) isQuiet(c Commit, findOut func() bool) bool {
+	sum := d.quietSum(c)
+	if sum != 0 && sum == d.memory.quietSum {
+		return true
+	}
+	quiet := findOut()
+	if quiet && d.quietSum(c) == sum {
+		d.memory.quietSum = sum
+	}
+	return quiet
 }
 
 // quietSum covers all that a commit follows from, or is 0 if the draft has changes of its own.
@@ -104,8 +116,10 @@ func (d *Draft) Pending(c Commit) bool {
 		}
 		c.Layout = &FullLayout
 	}
-	_, patch := d.statusPatch(c)
-	return len(patch) > 0 || len(d.refused) > 0 || d.texts.Status != "" && d.texts.Annotation != "" || d.needsLedgerWrite(c.Layout)
+	return len(d.refused) > 0 || d.texts.Status != "" && d.texts.Annotation != "" || !d.isQuiet(c, func() bool {
+		_, patch := d.statusPatch(c)
+		return len(patch) == 0 && !d.needsLedgerWrite(c.Layout)
+	})
 }
 
 func (d *Draft) statusPatch(c Commit) (wanted status.Fields, patch jsondoc.Doc) {

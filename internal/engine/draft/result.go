@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +20,7 @@ import (
 const maxResult = 256 << 10
 
 // Result is a handler's result, cut loose from the handler's memory.
-type Result struct{ value any }
+type Result struct{ text string }
 
 // NewResult checks and copies a result.
 func NewResult(h *registry.Handler, result any) (r Result, err error) {
@@ -31,25 +32,27 @@ func NewResult(h *registry.Handler, result any) (r Result, err error) {
 	case len(text) > maxResult:
 		return r, fmt.Errorf("it is %d bytes, over the limit of %d: keep large data in a ConfigMap", len(text), maxResult)
 	}
-	r.value = jsondoc.ParseValue(text)
-	if _, isObject := r.value.(jsondoc.Doc); !isObject && !r.IsNil() && len(h.ResultPath) == 0 {
+	if r.text = text; text[0] != '{' && !r.IsNil() && len(h.ResultPath) == 0 {
 		return Result{}, errors.New("only a map or a struct can go at the root of status: return one, or change ResultAt")
 	}
 	return r, nil
 }
 
 // IsNil reports whether the result changes nothing.
-func (r Result) IsNil() bool { return r.value == nil }
+func (r Result) IsNil() bool { return r.text == "" || r.text == "null" }
 
 // SetIn puts the result in a status.
 func (r Result) SetIn(fields status.Fields, h *registry.Handler) error {
+	if r.IsNil() {
+		return nil
+	}
 	defer delete(fields, names.StatusField) // a result at the root must not reach any ledger
-	return fields.SetResult(r.value, h.ResultPath...)
+	return fields.SetResult(json.RawMessage(r.text), h.ResultPath...)
 }
 
 // SetResult puts a result where its handler's results go.
 func (d *Draft) SetResult(h *registry.Handler, result Result) error {
-	if result.value == nil {
+	if result.IsNil() {
 		return nil
 	}
 	if kube.IsBuiltIn(d.kind.GVK.Group) && !h.ResultPlaced {
@@ -61,15 +64,15 @@ func (d *Draft) SetResult(h *registry.Handler, result Result) error {
 		return nil
 	}
 	replaces := "result"
-	if fields, _ := result.value.(jsondoc.Doc); len(h.ResultPath) == 0 { // each key is a result of its own
-		replaces += jsondoc.Text(slices.Sorted(maps.Keys(fields)))
+	if len(h.ResultPath) == 0 { // each key is a result of its own
+		replaces += jsondoc.Text(slices.Sorted(maps.Keys(jsondoc.Parse(result.text))))
 	}
 	return d.change(change{author: h.ID, replaces: replaces, apply: func(fields status.Fields) error { return result.SetIn(fields, h) }})
 }
 
 func (d *Draft) isStored(path fieldpath.Path, result Result) bool {
 	text := d.base.Field(append(fieldpath.Path{"status"}, path...))
-	return text != "" && jsondoc.Equal(jsondoc.ParseValue(text), result.value)
+	return text == result.text || text != "" && jsondoc.Equal(jsondoc.ParseValue(text), jsondoc.ParseValue(result.text))
 }
 
 // dropAltered leaves out of a patch what the server is known to store differently
