@@ -17,7 +17,7 @@ func (c *Call) inherit(ctx context.Context, rules *registry.Child) error {
 	if rules.Inherit == nil {
 		return nil
 	}
-	for _, m := range c.families.children[rules].childrenOf(c.parent.Object.UID) {
+	for _, m := range c.families.children[rules].childrenOf(c.parent.Object.UID, nil) {
 		if m.controller == "" || c.isTied(m) {
 			continue
 		}

@@ -27,11 +27,11 @@ import (
 func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (*member, error) {
 	// What is left to others counts as declared, so that it is never in the way.
 	declared, _ := manifest.WithStored(content, over.Doc(), w.rules.OnlyAtCreation)
-	drifted := c.isCurrent(w, over) && w.lost(w.standing(w.manifest.Object), over).Count > 0
+	mayBeRenamed := c.isCurrent(w, over) && over.applied.LostItem(w.standing(w.manifest.Object))
 	var err error
-	if drifted || len(w.derived(over.applied.In(over.Doc()), declared)) > 0 {
+	if mayBeRenamed || len(w.derived(over.applied.In(over.Doc()), declared)) > 0 {
 		over, _, err = c.takeOver(ctx, w, over, func(live *managed.Object) ([]*managed.Field, error) {
-			if !drifted {
+			if !mayBeRenamed {
 				return w.derived(live, declared), nil
 			}
 			return append(w.derived(live, declared), live.Renamed(declared, over.docBefore())...), nil

@@ -43,8 +43,10 @@ func (c *Call) errNotSync(what string) error {
 }
 
 // visible is the parent's children of one kind, less those that other handlers declared.
-func (c *Call) visible(rules *registry.Child) []*member {
-	return slices.DeleteFunc(c.families.children[rules].childrenOf(c.parent.Object.UID), func(m *member) bool {
+func (c *Call) visible(rules *registry.Child) []*member { return c.visibleBesides(rules, nil) }
+
+func (c *Call) visibleBesides(rules *registry.Child, skipped map[ref]bool) []*member {
+	return slices.DeleteFunc(c.families.children[rules].childrenOf(c.parent.Object.UID, skipped), func(m *member) bool {
 		return m.controller == "" || m.rival != "" || rules.Inherit != nil && !c.isTied(m) || c.declarer(m) != "" && !c.isDeclarer(m)
 	})
 }

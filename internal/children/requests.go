@@ -105,7 +105,7 @@ func (c *Call) patchMetadata(ctx context.Context, resource *kube.Resource, m *me
 }
 
 func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.NamespacedName, patch client.Patch, opts ...client.PatchOption) (stored *member, err error) {
-	f, reply := c.families, stub(resource, key)
+	f, reply := c.families, &undecoded{Unstructured: stub(resource, key)}
 	finish := c.beginWrite(resource.Kind, key)
 	defer func() { finish(ownWrite{stored: stored}) }()
 	// One manager for all handlers: the last apply says what the child is, so a field
@@ -113,7 +113,21 @@ func (c *Call) patch(ctx context.Context, resource *kube.Resource, key types.Nam
 	if err := f.options.Client.Patch(ctx, reply, patch, append(opts, client.FieldOwner(f.options.Operator))...); err != nil {
 		return nil, c.explain(err, "write", "create and patch", resource, key)
 	}
-	return f.parse(resource.Kind, jsondoc.Text(reply.Object))
+	if reply.text == "" { // client-go has a feature gate for CBOR
+		reply.text = jsondoc.Text(reply.Object)
+	}
+	return f.parse(resource.Kind, reply.text)
+}
+
+// undecoded names an object in a request, and takes the reply as text, which is how it is cached.
+type undecoded struct {
+	*unstructured.Unstructured
+	text string
+}
+
+func (u *undecoded) UnmarshalJSON(data []byte) error {
+	u.text = string(data)
+	return nil
 }
 
 // remove deletes exactly one version of a child: any other is a conflict. It returns

@@ -188,8 +188,8 @@ func (c *Call) prune(ctx context.Context, all []*wanted, outcome *tally) {
 		keep[w.ref] = true
 	}
 	for _, rules := range c.parent.Handler.Children {
-		for _, m := range c.visible(rules) {
-			if keep[ref{rules.GVK.GroupKind(), m.Key()}] || !c.isDeclarer(m) || !m.marked || m.Deleting {
+		for _, m := range c.visibleBesides(rules, keep) {
+			if !c.isDeclarer(m) || !m.marked || m.Deleting {
 				continue
 			}
 			resource, err := c.families.resource(ctx, rules.GVK)

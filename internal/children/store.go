@@ -249,11 +249,12 @@ func plainCopy(selector labels.Selector) labels.Selector {
 	return labels.NewSelector().Add(requirements...)
 }
 
-func (s *store) childrenOf(parent types.UID) []*member {
+// childrenOf spares the skipped ones their unpacking.
+func (s *store) childrenOf(parent types.UID, skipped map[ref]bool) []*member {
 	s.families.mu.Lock()
 	found := slices.Collect(s.byParent.at(parent))
 	s.families.mu.Unlock()
-	return sorted(found)
+	return sorted(slices.DeleteFunc(found, func(m *member) bool { return skipped[ref{s.kind.GroupKind(), m.Key()}] }))
 }
 
 // sorted unpacks the members too.

@@ -68,6 +68,24 @@ func TestALikeItemOfAnothersIsNotTakenForOursRenamed(t *testing.T) {
 	deployments.Await("applied", "spec.template.spec.imagePullSecrets", both)
 }
 
+func TestARepairedValueCostsOneRequest(t *testing.T) {
+	b := bed.New(t)
+	deployments := b.Objects("apps/v1", "Deployment")
+	b.Start(declaring(b, fromSpec, ownsDeployments))
+	b.Widgets.Create("w", sized(deployment(web("env: [{name: A, value: a}]"))))
+	b.Widgets.Settle("w")
+	want, before := deployments.Field("w", "spec"), len(b.Proxy.Requests())
+	editByHand(b, deployments.Get("w"), "/spec/template/spec", "replace /containers/0/env/0/value b")
+	deployments.Await("w", "spec", want)
+	var methods []string
+	for _, r := range b.Proxy.Requests()[before:] {
+		if strings.HasSuffix(r.Path, "/deployments/w") {
+			methods = append(methods, r.Method)
+		}
+	}
+	b.Equal("requests", methods, []string{http.MethodPatch})
+}
+
 func TestARepairThatIsCutShortIsFinishedInOneChange(t *testing.T) {
 	b := bed.New(t)
 	deployments := b.Objects("apps/v1", "Deployment")

@@ -73,17 +73,22 @@ var untracked = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsondoc.
 // In a custom resource, a free-form object whose fields have all been lost is written
 // in the set just like an atomic one that is still ours. For those, pass the stored
 // object, whose values tell the two apart; otherwise nil.
-func (s Set) Lost(applied, stored jsondoc.Doc) fieldpath.Tally {
-	w := walk{compare: stored != nil}
+func (s Set) Lost(applied, stored jsondoc.Doc) fieldpath.Tally { return s.walk(applied, stored).Found }
+
+// LostItem reports whether the set lacks a whole item of some list in a manifest.
+func (s Set) LostItem(applied jsondoc.Doc) bool { return s.walk(applied, nil).lostItem }
+
+func (s Set) walk(applied, stored jsondoc.Doc) *walk {
+	w := &walk{compare: stored != nil}
 	set := jsondoc.Parse(string(s))
 	set["."] = jsondoc.Doc{} // an empty set must not read as the whole object
 	w.value(jsondoc.Merge(applied, untracked), stored, set)
-	return w.Found
+	return w
 }
 
 type walk struct {
 	manifest.Comparison
-	compare bool
+	compare, lostItem bool
 }
 
 func (w *walk) value(value, stored any, set jsondoc.Doc) {
@@ -111,6 +116,7 @@ func (w *walk) value(value, stored any, set jsondoc.Doc) {
 			if key, itemSet := list.itemOf(item); itemSet != nil {
 				w.value(item, inStored.first(key), itemSet)
 			} else if len(list.values) == 0 || !list.values[jsondoc.Text(item)] {
+				w.lostItem = true
 				w.Note()
 			}
 			w.Leave()

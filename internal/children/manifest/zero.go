@@ -1,17 +1,14 @@
 package manifest
 
 import (
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gopf-dev/gopf/internal/data/fieldpath"
 	"github.com/gopf-dev/gopf/internal/data/jsondoc"
+	"github.com/gopf-dev/gopf/internal/data/jsonfield"
 )
-
-var marshaler = reflect.TypeFor[json.Marshaler]()
 
 // Zeros are the fields that were left out of a typed child for being zero, though
 // its type does not mark them omitempty. Only the server's schema tells which of them
@@ -42,7 +39,7 @@ func dropZeros(value reflect.Value, encoded any) (dropped Zeros) {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
-	if !value.IsValid() || encodesItself(value.Type()) {
+	if !mayHaveFields(encoded) || !value.IsValid() || shapeOf(value.Type()).encodesItself {
 		return nil
 	}
 	switch encoded := encoded.(type) {
@@ -56,7 +53,7 @@ func dropZeros(value reflect.Value, encoded any) (dropped Zeros) {
 		if value.Kind() == reflect.Struct {
 			return dropZeroFields(value, encoded)
 		}
-		if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String {
+		if value.Kind() == reflect.Map && value.Type().Key().Kind() == reflect.String && !jsonfield.IsScalar(value.Type().Elem()) {
 			for key, item := range value.Seq2() {
 				dropped = dropped.through(key.String(), dropZeros(item, encoded[key.String()]))
 			}
@@ -65,25 +62,28 @@ func dropZeros(value reflect.Value, encoded any) (dropped Zeros) {
 	return dropped
 }
 
+func mayHaveFields(encoded any) bool {
+	switch encoded.(type) {
+	case []any, jsondoc.Doc:
+		return true
+	}
+	return false
+}
+
 func dropZeroFields(value reflect.Value, doc jsondoc.Doc) (dropped Zeros) {
-	for i := range value.NumField() {
-		field, fieldValue := value.Type().Field(i), value.Field(i)
-		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name == "" && field.Anonymous {
+	for _, field := range shapeOf(value.Type()).fields {
+		fieldValue, name, omits := value.Field(field.index), field.key, field.omits
+		if name == "" {
 			dropped = append(dropped, dropZeros(fieldValue, doc)...)
 			continue
 		}
-		if name == "" {
-			name = field.Name
-		}
 		encoded, present := doc[name]
-		omits := strings.Contains(options, "omitempty") || strings.Contains(options, "omitzero")
 		isNil := (fieldValue.Kind() == reflect.Slice || fieldValue.Kind() == reflect.Map) && fieldValue.IsNil() // a dressed struct has lost its nulls
-		if !present && (omits || !isNil) || !field.IsExported() && !field.Anonymous {
+		if !present && (omits || !isNil) {
 			continue
 		}
 		inner := dropZeros(fieldValue, encoded)
-		if !fieldValue.IsZero() || !isZeroOf(field.Type, encoded) {
+		if !fieldValue.IsZero() || !isZeroOf(fieldValue.Type(), encoded) {
 			dropped = dropped.through(name, inner)
 			continue
 		}
@@ -104,8 +104,6 @@ func isZeroOf(t reflect.Type, encoded any) bool {
 	zero, err := jsondoc.Value(reflect.New(t).Interface())
 	return err == nil && jsondoc.Equal(zero, encoded)
 }
-
-func encodesItself(t reflect.Type) bool { return reflect.PointerTo(t).Implements(marshaler) }
 
 // Outside leaves out the zeros in one top-level field.
 func (zs Zeros) Outside(field string) Zeros {
