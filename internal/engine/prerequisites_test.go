@@ -358,6 +358,30 @@ func TestAStandbyPassesABurstOfTriggersOnInOneWrite(t *testing.T) {
 	})
 }
 
+func TestPromise09AStandbysTriggerLeavesAnObjectThatNeverMatched(t *testing.T) {
+	inScene(t, func(t *testing.T, s *scene) {
+		var kind *handler.Kind[widget]
+		register := func(op handler.Registry) {
+			kind = widgets(op)
+			kind.OnSync("sync", s.note("sync"), handler.Labels("ours"))
+		}
+		run(t, s.connection(), register)
+		run(t, s.connection(), register, func(options *engine.Options) { options.Leads = func() bool { return false } })
+		s.Create(widgetKey("ours"), jsondoc.Doc{"metadata": jsondoc.Doc{"labels": jsondoc.Doc{"ours": "yes"}}})
+		s.Create(widgetKey("theirs"), sized(0))
+		s.saw("sync ours")
+		s.takeWrites()
+		if err := errors.Join(kind.Trigger(t.Context(), modelserver.Namespace, "ours"), kind.Trigger(t.Context(), modelserver.Namespace, "theirs")); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		s.saw("sync ours")
+		if writes := s.takeWrites(); writes["theirs"] != 0 {
+			t.Errorf("the writes are %v", writes)
+		}
+	})
+}
+
 func TestABackfillIsPacedSurvivesRestartsAndHoldsNothingUp(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		older := func(op handler.Registry) {

@@ -97,7 +97,17 @@ func (e *Engine) sendTrigger(ctx context.Context, it item) error {
 	if resource == nil {
 		return &kube.NotServedError{Kind: it.kind.GVK}
 	}
-	patch := jsondoc.Doc{"metadata": jsondoc.Doc{"annotations": jsondoc.Doc{e.Name.Trigger(): uuid.NewString()}}}
-	_, err := resource.Patch(ctx, kube.Patch{Key: it.key, Body: jsondoc.Text(patch)}, object.Parser{Operator: e.Name, Kind: it.kind.GVK})
+	parser := object.Parser{Operator: e.Name, Kind: it.kind.GVK}
+	text, err := resource.Get(ctx, it.key)
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	o, err := parser.Parse(text)
+	if err != nil || !it.kind.IsTakenUp(o) {
+		return err
+	}
+	// The UID makes it fail on a namesake, which is then looked at in its turn.
+	patch := jsondoc.Doc{"metadata": jsondoc.Doc{"uid": string(o.UID), "annotations": jsondoc.Doc{e.Name.Trigger(): uuid.NewString()}}}
+	_, err = resource.Patch(ctx, kube.Patch{Key: it.key, Body: jsondoc.Text(patch)}, parser)
 	return client.IgnoreNotFound(err)
 }

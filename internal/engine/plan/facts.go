@@ -13,6 +13,7 @@ import (
 	"github.com/gopf-dev/gopf/internal/object"
 	"github.com/gopf-dev/gopf/internal/object/names"
 	"github.com/gopf-dev/gopf/internal/registry"
+	"github.com/gopf-dev/gopf/internal/stored/ledger"
 	"github.com/gopf-dev/gopf/internal/stored/snapshot"
 )
 
@@ -43,6 +44,12 @@ func KindOf(operator names.Operator, kind *registry.Kind) *Kind {
 // Selects reports whether an object is within the kind's Selector.
 func (k *Kind) Selects(o *object.Object) bool {
 	return k.Selector == nil || k.Selector.Matches(labels.Set(o.Labels()))
+}
+
+// IsTakenUp reports whether an object matches a handler, or has done so and not been released.
+func (k *Kind) IsTakenUp(o *object.Object) bool {
+	facts, _ := k.Gather(o, o) // a filter that fails does not match
+	return facts.HasFinalizer || ledger.Find(o.Ledgers(k.Operator), o.UID).Ledger != nil || slices.Contains(facts.Matches, true)
 }
 
 // Object is what Make knows of an object.
