@@ -37,12 +37,14 @@ type benchCase struct {
 	contenders []string
 	// suffix completes the names of the contenders' programs.
 	suffix string
+	// phases is nil for the case whose contenders run as a pair.
 	phases func(*run) []phase
 }
 
 var cases = []benchCase{
 	{"large", 10000, 5, []string{gopf, tuned}, "", (*run).lifePhases},
 	{"small", 1000, 7, []string{gopf, tuned, limit}, "", (*run).lifePhases},
+	{"paired", 1000, 5, []string{gopf, tuned}, "", nil},
 	{"children", 2000, 5, []string{gopf, tuned}, "-family", (*run).childrenPhases},
 	{"timers", 10000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.timers} }},
 	{"failing", 1000, 1, []string{gopf}, "", func(r *run) []phase { return []phase{r.fill, r.createAll, r.failing} }},
@@ -64,9 +66,9 @@ func main() {
 	pflag.IntVar(&o.runs, "runs", 0, "runs of each contender (default: each case's own)")
 	pflag.IntVar(&o.size, "objects", 0, "number of objects (default: each case's own)")
 	pflag.StringVar(&o.profiles, "profiles", "", "folder for profiles of gopf and the API server in each phase; it distorts the figures")
-	quick := pflag.Bool("quick", false, "the same as --cases small --only gopf,tuned")
+	quick := pflag.Bool("quick", false, "the same as --cases paired")
 	if pflag.Parse(); *quick {
-		o.cases, o.only = []string{"small"}, []string{gopf, tuned}
+		o.cases = []string{"paired"}
 	}
 	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -133,14 +135,28 @@ func (o options) measure(ctx context.Context, c benchCase, programs string) erro
 	contenders, results := slices.DeleteFunc(slices.Clone(c.contenders), func(name string) bool { return !slices.Contains(o.only, name) }), &results{}
 	defer results.print(os.Stdout, fmt.Sprintf("%s: %d objects", c.name, c.size))
 	for round := range cmp.Or(o.runs, c.runs) {
+		var runs []*run
 		for _, i := range rand.Perm(len(contenders)) {
 			r := &run{benchCase: c, contender: contenders[i], programs: programs, profiles: o.profiles, results: results}
 			r.servesProfiles = o.profiles != "" && r.contender == gopf
-			began := time.Now()
-			if err := r.execute(ctx); err != nil {
-				return fmt.Errorf("%s in the case %s: %w", r.contender, c.name, err)
-			}
-			fmt.Fprintf(os.Stderr, "%s, round %d: %s took %v\n", c.name, round+1, r.contender, time.Since(began).Round(time.Second))
+			runs = append(runs, r)
+		}
+		began := time.Now()
+		if err := c.execute(ctx, runs); err != nil {
+			return fmt.Errorf("the case %s: %w", c.name, err)
+		}
+		fmt.Fprintf(os.Stderr, "%s: round %d took %v\n", c.name, round+1, time.Since(began).Round(time.Second))
+	}
+	return nil
+}
+
+func (c benchCase) execute(ctx context.Context, runs []*run) error {
+	if c.phases == nil && len(runs) > 0 {
+		return pair(runs).execute(ctx)
+	}
+	for _, r := range runs {
+		if err := r.execute(ctx); err != nil {
+			return fmt.Errorf("%s: %w", r.contender, err)
 		}
 	}
 	return nil

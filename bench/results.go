@@ -58,16 +58,25 @@ func cell(values []float64) string {
 	return median + " (" + least + "–" + greatest + ")"
 }
 
+// ratio is that of the medians, with the least and the greatest of the rounds' own.
+func ratio(ours, theirs []float64) string {
+	value := quantile(ours, 0.5) / quantile(theirs, 0.5)
+	if math.IsNaN(value) {
+		return ""
+	}
+	var rounds []float64
+	for i := range min(len(ours), len(theirs)) {
+		rounds = append(rounds, ours[i]/theirs[i])
+	}
+	return fmt.Sprintf("%.2f (%.2f–%.2f)", value, slices.Min(rounds), slices.Max(rounds))
+}
+
 func (r *results) print(out io.Writer, title string) {
 	var table strings.Builder
 	fmt.Fprintf(&table, "\n| %s | gopf | tuned | gopf ÷ tuned | limit |\n|---|---|---|---|---|\n", title)
 	for _, figure := range r.figures {
 		of := func(contender string) []float64 { return r.values[series{figure, contender}] }
-		ratio := ""
-		if value := quantile(of(gopf), 0.5) / quantile(of(tuned), 0.5); !math.IsNaN(value) {
-			ratio = fmt.Sprintf("%.2f", value)
-		}
-		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), ratio, cell(of(limit)))
+		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), ratio(of(gopf), of(tuned)), cell(of(limit)))
 	}
 	_, _ = io.WriteString(out, table.String())
 }

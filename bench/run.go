@@ -40,19 +40,23 @@ func (r *run) record(figure string, value float64) { r.results.add(figure, r.con
 func (r *run) execute(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
-	if r.cluster, err = startCluster(ctx); err != nil {
+	if err := r.connect(ctx); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.cluster.Stop()) }()
-	if r.contender != limit {
-		r.observer = observe(ctx, r.cluster, collection, "status.result.size")
-	}
 	for _, phase := range r.phases(r) {
 		if err := phase(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *run) connect(ctx context.Context) (err error) {
+	if r.cluster, err = startCluster(ctx); err == nil && r.contender != limit {
+		r.observer = observe(ctx, r.cluster, collection, "status.result.size")
+	}
+	return err
 }
 
 // lifePhases take every object from its creation to its deletion.
@@ -70,8 +74,9 @@ func (r *run) fill(ctx context.Context) error {
 func (r *run) finish(context.Context) error {
 	r.record("server CPU per object in all, ms", milliseconds(r.serverCPU)/float64(r.size))
 	r.record("operator CPU per object in all, ms", milliseconds(r.cpu)/float64(r.size))
-	r.record("peak memory in all, MiB", max(r.peak, r.operator.peakMiB()))
-	r.record("memory but for the program's file, MiB", max(r.own, r.operator.ownMiB()))
+	r.notePeak()
+	r.record("peak memory in all, MiB", r.peak)
+	r.record("memory but for the program's file, MiB", r.own)
 	return r.operator.stop()
 }
 
@@ -91,19 +96,25 @@ func (r *run) measure(ctx context.Context, verb string, work func() error) error
 	if err := work(); err != nil {
 		return err
 	}
-	objects := float64(r.size)
-	r.record("objects "+verb+"d per second", objects/time.Since(began).Seconds())
-	server := r.cluster.serverCPU() - serverBefore
-	r.serverCPU += server
-	r.record("server CPU per "+verb+", ms", milliseconds(server)/objects)
+	r.recordCost(verb, time.Since(began), r.cluster.serverCPU()-serverBefore)
 	if r.operator != nil {
 		r.operator.awaitIdle()
-		r.cpu, r.peak = r.cpu+r.operator.cpu()-cpuBefore, max(r.peak, r.operator.peakMiB())
-		r.own = max(r.own, r.operator.ownMiB())
+		r.cpu += r.operator.cpu() - cpuBefore
+		r.notePeak()
 	}
 	writes, _, err := r.cluster.requests(ctx)
-	r.record("writes per "+verb, (writes-writesBefore-float64(r.edits-edits))/objects)
+	r.record("writes per "+verb, (writes-writesBefore-float64(r.edits-edits))/float64(r.size))
 	return err
+}
+
+func (r *run) recordCost(verb string, took, server time.Duration) {
+	r.serverCPU += server
+	r.record("objects "+verb+"d per second", float64(r.size)/took.Seconds())
+	r.record("server CPU per "+verb+", ms", milliseconds(server)/float64(r.size))
+}
+
+func (r *run) notePeak() {
+	r.peak, r.own = max(r.peak, r.operator.peakMiB()), max(r.own, r.operator.ownMiB())
 }
 
 func (r *run) patchBare(ctx context.Context) error {
@@ -219,9 +230,13 @@ func (r *run) editQuietly(ctx context.Context) error {
 		}
 		delays = append(delays, delay)
 	}
+	r.recordEdits(delays)
+	return nil
+}
+
+func (r *run) recordEdits(delays []float64) {
 	r.record("one edit to its result, median, ms", quantile(delays, 0.5))
 	r.record("one edit to its result, p99, ms", quantile(delays, 0.99))
-	return nil
 }
 
 func (r *run) deleteAll(ctx context.Context) error {
