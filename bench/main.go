@@ -28,7 +28,7 @@ const (
 )
 
 // runLimit bounds one run, so that a stuck operator ends the benchmark.
-const runLimit = 30 * time.Minute
+const runLimit = time.Hour
 
 // benchCase is one table of figures.
 type benchCase struct {
