@@ -132,7 +132,7 @@ func (o options) bench(ctx context.Context) (err error) {
 // measure shuffles each round, since the machine's speed drifts.
 func (o options) measure(ctx context.Context, c benchCase, programs string) error {
 	c.size = cmp.Or(o.size, c.size)
-	contenders, results := slices.DeleteFunc(slices.Clone(c.contenders), func(name string) bool { return !slices.Contains(o.only, name) }), &results{}
+	contenders, results := slices.DeleteFunc(slices.Clone(c.contenders), func(name string) bool { return !slices.Contains(o.only, name) }), &results{paired: c.phases == nil}
 	defer results.print(os.Stdout, fmt.Sprintf("%s: %d objects", c.name, c.size))
 	for round := range cmp.Or(o.runs, c.runs) {
 		var runs []*run

@@ -74,11 +74,13 @@ func (p pair) inBursts(send func(r *run, name string) error, settle func(r *run,
 // measure is run.measure for work in bursts.
 func (p pair) measure(verb string, send func(r *run, name string) error, settle func(r *run, sent int) error) error {
 	for _, r := range p {
+		r.operator.awaitIdle()
 		r.cpu -= r.operator.cpu()
 	}
 	costs, err := p.inBursts(send, settle)
 	for r, spent := range costs {
 		r.recordCost(verb, spent.took, spent.server)
+		r.operator.awaitIdle()
 		r.cpu += r.operator.cpu()
 		r.notePeak()
 	}

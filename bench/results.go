@@ -12,6 +12,8 @@ type series struct{ figure, contender string }
 
 // results holds every run's value of every figure.
 type results struct {
+	// paired is set if the contenders of a round ran at the same time.
+	paired  bool
 	figures []string
 	values  map[series][]float64
 }
@@ -58,15 +60,20 @@ func cell(values []float64) string {
 	return median + " (" + least + "–" + greatest + ")"
 }
 
-// ratio is that of the medians, with the least and the greatest of the rounds' own.
-func ratio(ours, theirs []float64) string {
-	value := quantile(ours, 0.5) / quantile(theirs, 0.5)
-	if math.IsNaN(value) {
-		return ""
-	}
+// ratio is that of the medians or, for pairs, the median of the rounds' own. Those give its range.
+func (r *results) ratio(ours, theirs []float64) string {
 	var rounds []float64
 	for i := range min(len(ours), len(theirs)) {
-		rounds = append(rounds, ours[i]/theirs[i])
+		if theirs[i] != 0 {
+			rounds = append(rounds, ours[i]/theirs[i])
+		}
+	}
+	if len(rounds) == 0 {
+		return ""
+	}
+	value := quantile(ours, 0.5) / quantile(theirs, 0.5)
+	if r.paired {
+		value = quantile(rounds, 0.5)
 	}
 	return fmt.Sprintf("%.2f (%.2f–%.2f)", value, slices.Min(rounds), slices.Max(rounds))
 }
@@ -76,7 +83,7 @@ func (r *results) print(out io.Writer, title string) {
 	fmt.Fprintf(&table, "\n| %s | gopf | tuned | gopf ÷ tuned | limit |\n|---|---|---|---|---|\n", title)
 	for _, figure := range r.figures {
 		of := func(contender string) []float64 { return r.values[series{figure, contender}] }
-		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), ratio(of(gopf), of(tuned)), cell(of(limit)))
+		fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", figure, cell(of(gopf)), cell(of(tuned)), r.ratio(of(gopf), of(tuned)), cell(of(limit)))
 	}
 	_, _ = io.WriteString(out, table.String())
 }

@@ -129,7 +129,8 @@ func (k *Kind[T]) Get(ctx context.Context, namespace, name string) (*T, error) {
 // Trigger has the object's sync handlers called, its outside resources looked at and
 // its waits ended. It is for news from outside. Any goroutine in any replica may call
 // it; a burst is merged. Outside the replica that handles the object, it sets the
-// annotation NAME/gopf-trigger. nil means accepted, not done.
+// annotation NAME/gopf-trigger, if the object matches a handler there or has the ledger
+// or the finalizer. nil means accepted, not done.
 func (k *Kind[T]) Trigger(ctx context.Context, namespace, name string) error {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	err := ctx.Err()

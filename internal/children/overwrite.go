@@ -27,7 +27,7 @@ import (
 func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, over *member) (*member, error) {
 	// What is left to others counts as declared, so that it is never in the way.
 	declared, _ := manifest.WithStored(content, over.Doc(), w.rules.OnlyAtCreation)
-	mayBeRenamed := c.isCurrent(w, over) && over.applied.LostItem(w.standing(w.manifest.Object))
+	mayBeRenamed := c.isCurrent(w, over) && w.mayHaveLostItem(over)
 	var err error
 	if mayBeRenamed || len(w.derived(over.applied.In(over.Doc()), declared)) > 0 {
 		over, _, err = c.takeOver(ctx, w, over, func(live *managed.Object) ([]*managed.Field, error) {
@@ -65,6 +65,16 @@ func (c *Call) overwrite(ctx context.Context, w *wanted, content jsondoc.Doc, ov
 		c.parent.Warn("FieldsRemoved", fmt.Sprintf("%s could not be as declared with %s, which the operator has removed", w.ref, managed.Paths(conflicts)))
 	}
 	return stored, err
+}
+
+// mayHaveLostItem spares most repairs a read. In a custom resource a lost item can pass
+// for a value that is ours whole, so there any drift counts.
+func (w *wanted) mayHaveLostItem(m *member) bool {
+	standing := w.standing(w.manifest.Object)
+	if kube.IsBuiltIn(w.kind.Group) {
+		return m.applied.LostItem(standing)
+	}
+	return w.lost(standing, m).Count > 0
 }
 
 // derived finds the defaults that a manifest outdates. A Pod's cannot change.

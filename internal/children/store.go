@@ -249,7 +249,7 @@ func plainCopy(selector labels.Selector) labels.Selector {
 	return labels.NewSelector().Add(requirements...)
 }
 
-// childrenOf spares the skipped ones their unpacking.
+// childrenOf leaves out the skipped ones before it unpacks any.
 func (s *store) childrenOf(parent types.UID, skipped map[ref]bool) []*member {
 	s.families.mu.Lock()
 	found := slices.Collect(s.byParent.at(parent))

@@ -24,7 +24,7 @@ const (
 	// triggerDelay is how long a trigger for another replica waits for more of a burst.
 	triggerDelay = 250 * time.Millisecond
 	// lastTriggers is how long a stop waits for those that are unsent.
-	lastTriggers = time.Second
+	lastTriggers = 2 * time.Second
 )
 
 // triggers carries triggers to the replica that handles their objects, by an annotation.
@@ -103,8 +103,12 @@ func (e *Engine) sendTrigger(ctx context.Context, it item) error {
 		return client.IgnoreNotFound(err)
 	}
 	o, err := parser.Parse(text)
-	if err != nil || !it.kind.IsTakenUp(o) {
+	if err != nil {
 		return err
+	}
+	if !it.kind.IsTakenUp(o) {
+		it.kind.objectLog(it.key).V(1).Info("A trigger is not passed on, since no handler matches the object")
+		return nil
 	}
 	// The UID makes it fail on a namesake, which is then looked at in its turn.
 	patch := jsondoc.Doc{"metadata": jsondoc.Doc{"uid": string(o.UID), "annotations": jsondoc.Doc{e.Name.Trigger(): uuid.NewString()}}}

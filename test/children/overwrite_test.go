@@ -68,6 +68,19 @@ func TestALikeItemOfAnothersIsNotTakenForOursRenamed(t *testing.T) {
 	deployments.Await("applied", "spec.template.spec.imagePullSecrets", both)
 }
 
+func TestTheOnlyItemUnderAMapsKeyIsPutBackWhenRenamed(t *testing.T) {
+	b := bed.New(t)
+	b.Install(crdWithSpec("Pool", `{type: object, properties: {groups: {type: object, additionalProperties: {type: object, properties: {
+		ports: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [port], items: {`+toggleFields+`}}}}}}}`))
+	pools := b.Objects("example.com/v1", "Pool")
+	b.Start(declaring(b, fromSpec, handler.Owns("example.com/v1", "Pool")))
+	b.Widgets.Create("w", sized("{apiVersion: example.com/v1, kind: Pool, spec: {groups: {a: {ports: [{port: 80}]}}}}"))
+	b.Widgets.AwaitReady("w", "True")
+	want := pools.Field("w", "spec")
+	editByHand(b, pools.Get("w"), "/spec/groups/a", "replace /ports/0/port 81")
+	pools.Await("w", "spec", want)
+}
+
 func TestARepairedValueCostsOneRequest(t *testing.T) {
 	b := bed.New(t)
 	deployments := b.Objects("apps/v1", "Deployment")

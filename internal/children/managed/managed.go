@@ -75,7 +75,7 @@ var untracked = jsondoc.Doc{"apiVersion": nil, "kind": nil, "metadata": jsondoc.
 // object, whose values tell the two apart; otherwise nil.
 func (s Set) Lost(applied, stored jsondoc.Doc) fieldpath.Tally { return s.walk(applied, stored).Found }
 
-// LostItem reports whether the set lacks a whole item of some list in a manifest.
+// LostItem reports whether the set lacks a whole item of some list in the manifest of a built-in kind.
 func (s Set) LostItem(applied jsondoc.Doc) bool { return s.walk(applied, nil).lostItem }
 
 func (s Set) walk(applied, stored jsondoc.Doc) *walk {

@@ -14,7 +14,7 @@ func (c *Cache[S]) IsLarge() bool {
 
 // packSoon adds an object to the next batch.
 func (c *Cache[S]) packSoon(e *Entry[S]) {
-	if len(c.entries) < object.PackFrom || e.object.IsPacked() && (e.visited == nil || e.visited.IsPacked()) && c.guesses[e].guess == nil {
+	if len(c.entries) < object.PackFrom || c.isPacked(e) {
 		return
 	}
 	if c.unpacked = append(c.unpacked, e.Key); len(c.unpacked) < packBatch {
@@ -26,6 +26,11 @@ func (c *Cache[S]) packSoon(e *Entry[S]) {
 		}
 	}
 	c.unpacked = c.unpacked[:0]
+}
+
+func (c *Cache[S]) isPacked(e *Entry[S]) bool {
+	guess := c.guesses[e].guess
+	return e.object.IsPacked() && (e.visited == nil || e.visited.IsPacked()) && (guess == nil || guess.IsPacked())
 }
 
 // pack packs every version that is kept of an object. The older ones stay for as long

@@ -44,16 +44,16 @@ func (d *Draft) NextCommit(c Commit) (*Request, error) {
 	}
 	var request *Request
 	var err error
-	d.isQuiet(c, func() bool {
+	d.checkQuiet(c, func() bool {
 		request, err = d.commit(c)
 		return request == nil && err == nil
 	})
 	return request, err
 }
 
-// isQuiet reports whether a commit has nothing to write. It calls findOut unless that
-// was so the last time, and nothing has changed since.
-func (d *Draft) isQuiet(c Commit, findOut func() bool) bool {
+// checkQuiet reports whether a commit has nothing to write, and remembers a yes. findOut
+// must answer just that question, and is called unless the answer is remembered.
+func (d *Draft) checkQuiet(c Commit, findOut func() bool) bool {
 	sum := d.quietSum(c)
 	if sum != 0 && sum == d.memory.quietSum {
 		return true
@@ -116,7 +116,7 @@ func (d *Draft) Pending(c Commit) bool {
 		}
 		c.Layout = &FullLayout
 	}
-	return len(d.refused) > 0 || d.texts.Status != "" && d.texts.Annotation != "" || !d.isQuiet(c, func() bool {
+	return len(d.refused) > 0 || d.texts.Status != "" && d.texts.Annotation != "" || !d.checkQuiet(c, func() bool {
 		_, patch := d.statusPatch(c)
 		return len(patch) == 0 && !d.needsLedgerWrite(c.Layout)
 	})

@@ -46,7 +46,8 @@ func (k *Kind) Selects(o *object.Object) bool {
 	return k.Selector == nil || k.Selector.Matches(labels.Set(o.Labels()))
 }
 
-// IsTakenUp reports whether an object matches a handler, or has done so and not been released.
+// IsTakenUp reports whether an object matches a handler, or has done so and not been
+// released. Event handlers do not count.
 func (k *Kind) IsTakenUp(o *object.Object) bool {
 	facts, _ := k.Gather(o, o) // a filter that fails does not match
 	return facts.HasFinalizer || ledger.Find(o.Ledgers(k.Operator), o.UID).Ledger != nil || slices.Contains(facts.Matches, true)
