@@ -22,6 +22,11 @@ func (s *step) nextForAbsent() {
 		return
 	}
 	switch {
+	case s.presence == Missing && s.base().Deleting && len(calls) == 0 && !s.callsWithoutFinalizer():
+		// The watch may be thousands of deletions behind, and no later call needs the draft.
+		s.pause()
+		w.draft.Close()
+		s.work = nil
 	case w.call != nil || s.presence == Missing || s.awaitsDaemons() || s.Handover != Staying:
 		s.pause()
 	case s.isPaused() || s.hasNewerLedger() || s.Stopping || s.isOutOfScope():
@@ -34,10 +39,14 @@ func (s *step) nextForAbsent() {
 	}
 }
 
+func (s *step) callsWithoutFinalizer() bool {
+	return slices.ContainsFunc(s.kind.Handlers, func(h *registry.Handler) bool { return h.NoFinalizer })
+}
+
 // callLast reports whether it got any further with the delete handlers.
 func (s *step) callLast() bool {
 	w := s.work
-	if s.presence == Dropped || s.presence == Deleted && !slices.ContainsFunc(s.kind.Handlers, func(h *registry.Handler) bool { return h.NoFinalizer }) {
+	if s.presence == Dropped || s.presence == Deleted && !s.callsWithoutFinalizer() {
 		return false
 	}
 	if s.presence == Overlooked && !w.facts.Gone {
