@@ -53,6 +53,6 @@ soak:
 	go test -count 1 -timeout 30m -v ./test/soak -soak.seed $(SEED) \
 		-soak.objects 1000 -soak.rounds 5 -soak.changes 2000 -soak.kills 8 -soak.settle 4m
 
-# Over an hour on two cores. BENCH takes flags: "--quick" is about 7 minutes.
+# Over an hour on two cores. BENCH takes flags: "--quick" is about 9 minutes.
 bench:
 	go run ./bench $(BENCH)
